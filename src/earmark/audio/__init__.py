@@ -1,0 +1,8 @@
+"""Any audio or video in, mono samples out."""
+
+from earmark.audio.decode import AudioInput, channel_count, decode, read
+from earmark.audio.flac import encode_flac
+from earmark.audio.resample import Resampler
+from earmark.audio.sound import Sound
+
+__all__ = ["AudioInput", "Resampler", "Sound", "channel_count", "decode", "encode_flac", "read"]

@@ -1,0 +1,130 @@
+"""Expand what a user names into recordings."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from os.path import exists, isdir, isfile  # unlike Path's methods, these never raise
+from pathlib import Path
+from typing import Literal
+
+from earmark.audio import AudioInput, channel_count
+from earmark.corpus.kaldi import read_kaldi
+from earmark.corpus.lists import read_csv
+from earmark.corpus.recording import Recording, printable, speaker_name
+from earmark.errors import AudioError, ListError, UsageError
+
+# Only folders are searched by extension: a file named outright is judged by its content.
+_AUDIO_SUFFIXES = frozenset(
+    ".3g2 .3gp .3gpp .aac .ac3 .aif .aifc .aiff .al .amr .ape .asf .au .avi .awb .bwf .caf .dss .eac3 .flac "  # noqa: SIM905
+    ".flv .g722 .gsm .m2ts .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg .mpg .mpga .mts .mxf .oga .ogg "
+    ".ogv .opus .rf64 .shn .sln .snd .sph .spx .ts .tta .ul .voc .w64 .wav .wave .weba .webm .wma .wmv .wv".split()
+)
+_JUNK_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+
+def recordings(
+    sources: Iterable[AudioInput | Recording],
+    *,
+    speaker: str | None = None,
+    channel: int | Literal["each"] | None = None,
+    labelled: bool = False,
+) -> list[Recording]:
+    """The recordings in files, folders, CSV lists, Kaldi data directories and ``-``, in order.
+
+    `speaker` names everything found, and is refused for a list that names someone else.
+    `labelled` insists on a speaker for each recording. Bad audio raises nothing until it is read.
+    """
+    if channel not in (None, "each") and not (isinstance(channel, int) and channel >= 0):
+        raise UsageError(f"the channel is {channel!r}; give a channel's number, or 'each'")
+    speaker = None if speaker is None else speaker_name(speaker)
+    found = []
+    for source in sources:
+        for recording in _expand(source, speaker, labelled and speaker is None):
+            found += _channels(_named(recording, speaker, labelled), channel)
+    return found
+
+
+def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool) -> list[Recording]:
+    if isinstance(source, Recording):
+        return [source]
+    if not isinstance(source, str | os.PathLike):
+        return [Recording(source)]
+    if os.fspath(source) == "-":
+        return [Recording(sys.stdin.buffer, title="-")]
+    path = Path(source)
+    if isdir(source):
+        kaldi = isfile(path / "wav.scp")
+        found = read_kaldi(path, labelled=labelled) if kaldi else _folder(path, speaker)
+    elif path.name == "wav.scp" and isfile(path):
+        found = read_kaldi(path.parent, labelled=labelled)
+    elif path.suffix.lower() in (".csv", ".tsv"):
+        found = read_csv(path, labelled=labelled)
+    else:
+        return [Recording(source)]
+    if not found:
+        raise ListError(f"{printable(str(path))}: there are no recordings in it; check the path")
+    return found
+
+
+def _folder(root: Path, speaker: str | None) -> list[Recording]:
+    found = []
+    for path in _audio_files(root, frozenset()):
+        folders = path.relative_to(root).parts[:-1]
+        name, chapters = (folders[0], folders[1:]) if folders and not speaker else (speaker, folders)
+        found.append(Recording(path, name, session=printable("/".join(chapters)) or None))
+    return found
+
+
+def _audio_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above:  # a link back up the tree
+        return
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise ListError(f"{printable(str(folder))}: {error.strerror}; make the folder readable") from None
+    for path in entries:
+        if path.name.startswith(".") or path.name in _JUNK_FOLDERS:
+            continue
+        if isdir(path):
+            yield from _audio_files(path, above | {real})
+        elif path.suffix.lower() in _AUDIO_SUFFIXES:
+            yield path
+
+
+def _named(recording: Recording, speaker: str | None, labelled: bool) -> Recording:
+    try:
+        name = speaker if recording.speaker is None else speaker_name(recording.speaker)
+    except UsageError as error:
+        raise UsageError(f"{recording.name}: {error}") from None
+    if speaker is not None and name != speaker:
+        raise UsageError(
+            f"{recording.name} is listed as {name!r}, not {speaker!r}; leave out --speaker, or correct the list"
+        )
+    if labelled and name is None:
+        raise UsageError(
+            f"{recording.name} has no speaker; give --speaker NAME, a folder with one subfolder "
+            "for each speaker, or a list with a 'speaker' column"
+        )
+    return recording if name == recording.speaker else replace(recording, speaker=name)
+
+
+def _channels(recording: Recording, channel: int | Literal["each"] | None) -> list[Recording]:
+    if channel is None or recording.channel is not None:
+        return [recording]
+    if channel != "each":
+        return [replace(recording, channel=channel)]
+    source = recording.source
+    # A stream has one position and a pipe one reading, so the channels share a copy.
+    if isinstance(source, str | os.PathLike):
+        if exists(source) and Path(source).is_fifo():
+            recording = replace(recording, source=Path(source).read_bytes(), title=recording.name)
+    elif hasattr(source, "read"):
+        if hasattr(source, "seekable") and source.seekable():
+            source.seek(0)
+        recording = replace(recording, source=source.read(), title=recording.name)
+    try:
+        return [replace(recording, channel=index) for index in range(channel_count(recording.source))]
+    except AudioError:
+        return [recording]  # it fails again, alone, when read
