@@ -6,6 +6,7 @@ import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO, NamedTuple
@@ -124,15 +125,24 @@ def _seekable(source: Encoded, stack: ExitStack) -> str | IO[bytes]:
 
 def _frames(container: InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
     """Whatever can be decoded: a bad packet is skipped, and a broken container ends the recording."""
-    decode = stream.codec_context.decode
+    decode, packets = stream.codec_context.decode, container.demux(stream)
+    plain = container.format.name == "wav" and stream.codec_context.name.startswith("pcm_")
     try:
-        for packet in container.demux(stream):
+        for packet in _joined(packets) if plain else packets:
             try:
                 yield from decode(packet)
             except av.FFmpegError:
                 continue
     except (av.FFmpegError, OSError, ValueError, IndexError):
         return
+
+
+def _joined(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """PCM in larger packets: decoding one costs the same whatever its size."""
+    while run := [packet for packet in islice(packets, 64) if packet.size]:
+        joined = av.Packet(b"".join(run))
+        joined.pts, joined.time_base = run[0].pts, run[0].time_base
+        yield joined
 
 
 def _batches(frames: Iterator[av.AudioFrame], *, short: bool) -> Iterator[list[av.AudioFrame]]:

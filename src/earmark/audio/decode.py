@@ -38,7 +38,7 @@ def decode(
     if channel is not None and channel < 0:
         raise UsageError(f"channels count from 0, so there is no channel {channel}")
     first = min(start, MAX_HOURS * 3600)
-    blocks = _array_blocks(*source) if isinstance(source, tuple) else container.blocks(source, first)
+    blocks = _array_blocks(source) if isinstance(source, tuple) else container.blocks(source, first)
     return _resampled(_mono(_span(blocks, first, min(end, 2 * MAX_HOURS * 3600)), channel))
 
 
@@ -54,15 +54,15 @@ def read(
 
 def channel_count(source: AudioInput) -> int:
     if isinstance(source, tuple):
-        return int(_columns(*source).shape[1])
+        return int(_columns(source).shape[1])
     return container.channel_count(source)
 
 
-def _columns(samples: Array, rate: int) -> Array:
+def _columns(source: tuple[Array, int]) -> Array:
     """A caller's array as [frames, channels]."""
-    samples = np.asarray(samples)
-    if not isinstance(rate, Real) or rate % 1:
+    if len(source) != 2 or not isinstance(source[1], Real) or source[1] % 1:
         raise AudioError("give (samples, rate), with the rate as a whole number of hertz")
+    samples, rate = np.asarray(source[0]), source[1]
     if samples.dtype.kind != "f" and samples.dtype.name not in ("uint8", "int16", "int32"):
         raise AudioError(f"samples of type {samples.dtype} have no known scale; use float, int16 or int32")
     if samples.ndim == 1:
@@ -76,8 +76,8 @@ def _columns(samples: Array, rate: int) -> Array:
     return samples
 
 
-def _array_blocks(samples: Array, rate: int) -> Iterator[Block]:
-    samples, rate = _columns(samples, rate), int(rate)
+def _array_blocks(source: tuple[Array, int]) -> Iterator[Block]:
+    samples, rate = _columns(source), int(source[1])
     step = BLOCK_SECONDS * rate
     for first in range(0, len(samples), step):
         yield Block(samples[first : first + step], rate, first / rate)

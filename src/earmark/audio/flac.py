@@ -26,13 +26,14 @@ def encode_flac(blocks: Iterable[Sound]) -> bytes:
         for block in blocks:
             scaled = np.asarray(block.samples, np.float32) * _FULL_SCALE
             rate = block.rate
-            peak = max(peak, float(scaled.max(initial=0)) + 1, -float(scaled.min(initial=0)))
+            top = float(scaled.max(initial=0)) * _FULL_SCALE / (_FULL_SCALE - 1)  # int16 stops one short
+            peak = max(peak, top, -float(scaled.min(initial=0)))
             exact = exact and np.array_equal(scaled, np.rint(scaled))
             spool.write(scaled.tobytes())
         if not spool.tell():
             raise AudioError("it holds no samples; give a recording with sound")
         rescale = peak > _FULL_SCALE or (peak < _QUIET and not exact)
-        gain = 2.0 ** math.floor(math.log2(_FULL_SCALE / peak)) if rescale else 1.0
+        shift = math.floor(math.log2(_FULL_SCALE / peak)) if rescale else 0
 
         spool.seek(0)
         result = io.BytesIO()
@@ -40,7 +41,7 @@ def encode_flac(blocks: Iterable[Sound]) -> bytes:
             options = {"compression_level": "2", "frame_size": "4096", "threads": "1"}
             stream = output.add_stream("flac", rate, options, layout="mono", format="s16")
             while data := spool.read(1 << 20):
-                whole = np.rint(np.frombuffer(data, np.float32) * gain).astype(np.int16)
+                whole = np.rint(np.ldexp(np.frombuffer(data, np.float32), shift)).astype(np.int16)
                 frame = av.AudioFrame.from_ndarray(whole[None], format="s16", layout="mono")
                 frame.sample_rate = rate
                 output.mux(stream.encode(frame))

@@ -1,7 +1,7 @@
 """Kaldi data directories."""
 
+import os
 import re
-from os.path import exists  # unlike Path.exists, it never raises
 from pathlib import Path
 
 from earmark.corpus.lists import at_line, read_text, span
@@ -24,10 +24,11 @@ def read_kaldi(folder: Path, *, labelled: bool) -> list[Recording]:
         with at_line(folder / "utt2spk", line):
             names[key] = speaker_name(value)
 
+    segmented = (folder / "segments").exists()
     found = []
-    for key, (line, value) in (segments or audio).items():
-        with at_line(folder / ("segments" if segments else "wav.scp"), line):
-            whole, start, end = _segment(value) if segments else (key, None, None)
+    for key, (line, value) in (segments if segmented else audio).items():
+        with at_line(folder / ("segments" if segmented else "wav.scp"), line):
+            whole, start, end = _segment(value) if segmented else (key, None, None)
             if whole not in paths:
                 raise UsageError(f"recording {whole!r} is not in wav.scp; add it there")
             if labelled and key not in names:
@@ -35,7 +36,7 @@ def read_kaldi(folder: Path, *, labelled: bool) -> list[Recording]:
         recording = Recording(
             paths[whole],
             names.get(key),
-            session=whole if segments else None,
+            session=whole if segmented else None,
             text=_value(texts, key),
             gender=_value(genders, _value(speakers, key)),
             start=start,
@@ -67,7 +68,7 @@ def _audio_path(value: str, folder: Path) -> Path:
         raise UsageError("expected an id, then the path of an audio file")
     # Kaldi's paths are relative to the working directory; a self-contained folder's are relative to itself.
     path = Path(value.replace("\\", "/"))
-    return folder / path if not exists(path) and exists(folder / path) else path
+    return folder / path if not os.path.lexists(path) and os.path.lexists(folder / path) else path
 
 
 def _segment(value: str) -> tuple[str, float | None, float | None]:

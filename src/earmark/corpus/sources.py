@@ -1,10 +1,10 @@
 """Expand what a user names into recordings."""
 
 import os
+import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from os.path import exists, isdir, isfile  # unlike Path's methods, these never raise
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +18,8 @@ from earmark.errors import AudioError, ListError, UsageError
 _AUDIO_SUFFIXES = frozenset(
     ".3g2 .3gp .3gpp .aac .ac3 .aif .aifc .aiff .al .amr .ape .asf .au .avi .awb .bwf .caf .dss .eac3 .flac "  # noqa: SIM905
     ".flv .g722 .gsm .m2ts .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg .mpg .mpga .mts .mxf .oga .ogg "
-    ".ogv .opus .rf64 .shn .sln .snd .sph .spx .ts .tta .ul .voc .w64 .wav .wave .weba .webm .wma .wmv .wv".split()
+    ".ogv .opus .rf64 .shn .sln .snd .sph .spx .ts .tta .ul .voc .w64 .wav .wave .weba .webm .wma .wmv "
+    ".wv".split()
 )
 _JUNK_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
@@ -53,10 +54,10 @@ def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool)
     if os.fspath(source) == "-":
         return [Recording(sys.stdin.buffer, title="-")]
     path = Path(source)
-    if isdir(source):
-        kaldi = isfile(path / "wav.scp")
+    if _is(stat.S_ISDIR, source):
+        kaldi = _is(stat.S_ISREG, path / "wav.scp")
         found = read_kaldi(path, labelled=labelled) if kaldi else _folder(path, speaker)
-    elif path.name == "wav.scp" and isfile(path):
+    elif path.name == "wav.scp" and _is(stat.S_ISREG, path):
         found = read_kaldi(path.parent, labelled=labelled)
     elif path.suffix.lower() in (".csv", ".tsv"):
         found = read_csv(path, labelled=labelled)
@@ -65,6 +66,14 @@ def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool)
     if not found:
         raise ListError(f"{printable(str(path))}: there are no recordings in it; check the path")
     return found
+
+
+def _is(kind: Callable[[int], bool], path: str | os.PathLike[str]) -> bool:
+    """Unlike `Path.is_dir` and its kin this never raises, so a bad path fails later, alone."""
+    try:
+        return bool(os.fspath(path)) and kind(Path(path).stat().st_mode)
+    except (OSError, ValueError):
+        return False
 
 
 def _folder(root: Path, speaker: str | None) -> list[Recording]:
@@ -87,7 +96,7 @@ def _audio_files(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
     for path in entries:
         if path.name.startswith(".") or path.name in _JUNK_FOLDERS:
             continue
-        if isdir(path):
+        if _is(stat.S_ISDIR, path):
             yield from _audio_files(path, above | {real})
         elif path.suffix.lower() in _AUDIO_SUFFIXES:
             yield path
@@ -100,7 +109,7 @@ def _named(recording: Recording, speaker: str | None, labelled: bool) -> Recordi
         raise UsageError(f"{recording.name}: {error}") from None
     if speaker is not None and name != speaker:
         raise UsageError(
-            f"{recording.name} is listed as {name!r}, not {speaker!r}; leave out --speaker, or correct the list"
+            f"{recording.name} is listed as {name!r}, not {speaker!r}; drop --speaker, or correct the list"
         )
     if labelled and name is None:
         raise UsageError(
@@ -118,9 +127,9 @@ def _channels(recording: Recording, channel: int | Literal["each"] | None) -> li
     source = recording.source
     # A stream has one position and a pipe one reading, so the channels share a copy.
     if isinstance(source, str | os.PathLike):
-        if exists(source) and Path(source).is_fifo():
+        if _is(stat.S_ISFIFO, source):
             recording = replace(recording, source=Path(source).read_bytes(), title=recording.name)
-    elif hasattr(source, "read"):
+    elif not isinstance(source, bytes | tuple) and hasattr(source, "read"):
         if hasattr(source, "seekable") and source.seekable():
             source.seek(0)
         recording = replace(recording, source=source.read(), title=recording.name)

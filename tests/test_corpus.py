@@ -1,0 +1,179 @@
+import io
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from audio_kinds import wav_bytes
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from earmark.corpus import Recording, recordings, speaker_name
+from earmark.errors import AudioError, ListError, UsageError
+
+STEREO = wav_bytes(np.tile(np.int16([8192, 16384]), 16000).tobytes(), 16000, 2)
+KALDI = {
+    "wav.scp": "call audio/a call.wav\n",
+    "segments": "u1 call 0 0.25\nu2\tcall  0.5 -1\r\n\n",
+    "utt2spk": "u1 007\nu2 张伟\n",
+    "text": "u1 good morning\nu2\n",
+    "spk2gender": "007 f\n",
+}
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder
+
+
+def listed(folder, content, **options):
+    return recordings([write(folder, {"list.csv": content}) / "list.csv"], **options)
+
+
+@pytest.mark.parametrize("name", ["张伟", "José", "Ann Lee", "007", "NA", "a/b", "=1+1", "<b>", "x" * 200])
+def test_names_stay_text(name, tmp_path):
+    assert listed(tmp_path, f"path,speaker\na.wav,{name}\n")[0].speaker == name
+
+
+def test_names_have_one_spelling():
+    assert speaker_name(" Jose\u0301 ") == "Jos\u00e9"
+
+
+@pytest.mark.parametrize("name", ["", "  ", "a\nb", "a\x1b[0m", "a\udcff", "x" * 201, 7])
+def test_bad_names(name):
+    with pytest.raises(UsageError):
+        speaker_name(name)
+
+
+def test_recording_names():
+    assert Recording("calls/a.wav").name == "calls/a.wav"
+    assert Recording(os.fsdecode(b"caf\xe9\n.wav")).name == "caf\\udce9\\n.wav"
+    assert Recording((np.zeros(1), 8000)).name == "<array>"
+    assert Recording(io.BytesIO()).name == "<stream>"
+
+
+def test_folders(tmp_path):
+    junk = [".DS_Store", "Ann/._a.wav", "Ann/a.txt", "__MACOSX/Ann/a.wav", ".git/a.wav"]
+    write(tmp_path, dict.fromkeys(["Bo/book/2/c.flac", "Ann/b.WAV", "Ann/a.mp3", *junk], ""))
+    (tmp_path / "Bo" / "loop").symlink_to(tmp_path)
+    found = [(r.source.name, r.speaker, r.session) for r in recordings([tmp_path], labelled=True)]
+    assert found == [("a.mp3", "Ann", None), ("b.WAV", "Ann", None), ("c.flac", "Bo", "book/2")]
+    assert [r.speaker for r in recordings([tmp_path], speaker="Cy")] == ["Cy"] * 3
+
+
+def test_a_folder_without_speakers_or_audio(tmp_path):
+    with pytest.raises(ListError, match="no recordings"):
+        recordings([tmp_path])
+    assert recordings([write(tmp_path, {"a.wav": ""})])[0].speaker is None
+    with pytest.raises(UsageError, match=r"a\.wav has no speaker"):
+        recordings([tmp_path], labelled=True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "path,speaker\nx/a.wav,Ann Lee\n",
+        "\ufeffpath,speaker\r\nx\\a.wav,Ann Lee\r\n",
+        "path,speaker\rx/a.wav,Ann Lee",
+        "sep=;\npath;speaker\nx/a.wav;Ann Lee\n;\n",
+        "path\tspeaker\nx/a.wav\tAnn Lee\n",
+        'Notes, " SPEAKER" , Path \n"a, ""b""\nc", Ann Lee ,x/a.wav\n',
+        "Voices, March\n\npath,speaker,,\n\n,,,\nx/a.wav,Ann Lee,,\npath,speaker,,\n",
+    ],
+)
+def test_lists_as_people_save_them(content, tmp_path):
+    assert listed(tmp_path, content) == [Recording(tmp_path / "x" / "a.wav", "Ann Lee")]
+
+
+def test_every_column(tmp_path):
+    found = listed(
+        tmp_path, "end,start,gender,text,condition,group,session,speaker,path\n2,.5,f,t,c,g,s,A,/a\n"
+    )
+    assert found == [Recording(Path("/a"), "A", "s", "g", "c", "t", "f", start=0.5, end=2)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("path,speaker\na.wav,José\n".encode("latin-1"), "line 2: not UTF-8"),
+        ("path,speaker\n".encode("utf-16"), "line 1: not UTF-8"),
+        ("file,speaker\na.wav,A\n", "no 'path' column"),
+        ("path\na.wav\n", "no 'speaker' column"),
+        ("path,speaker,Speaker\na.wav,A,B\n", "two 'speaker'"),
+        ("path,speaker\n\na.wav,\n", "line 3: the 'speaker' cell"),
+        ("path,speaker\na.wav,Lee, Ann\n", "line 2: more cells"),
+        ('path,speaker,text\na.wav,A,"oh\nb.wav,B,\n', "line 2: broken quotes"),
+        ("path;speaker;start\na.wav;A;1,5\n", "line 2: start is '1,5'"),
+        ("path,speaker,start,end\na.wav,A,3,2\n", "line 2: end"),
+        ("path,speaker\n", "no recordings"),
+    ],
+)
+def test_bad_lists(content, message, tmp_path):
+    with pytest.raises(ListError, match=message):
+        listed(tmp_path, content, labelled=True)
+
+
+def test_several_people_never_get_one_name(tmp_path):
+    assert [r.speaker for r in listed(tmp_path, "path,speaker\na,Ann\nb,\n", speaker="Ann")] == ["Ann"] * 2
+    with pytest.raises(UsageError, match="listed as 'Bo'"):
+        listed(tmp_path, "path,speaker\na,Ann\nb,Bo\n", speaker="Ann")
+
+
+def test_kaldi(tmp_path):
+    found = recordings([write(tmp_path, KALDI | {"audio/a call.wav": STEREO})], labelled=True)
+    assert [(r.speaker, r.session, r.text, r.gender, r.read().seconds) for r in found] == [
+        ("007", "call", "good morning", "f", 0.25),
+        ("张伟", "call", None, None, 0.5),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"wav.scp": "call sox a.sph -t wav - |\n"}, "wav.scp, line 1: .*runs no commands"),
+        ({"wav.scp": "call a.wav\ncall b.wav\n"}, "line 2: 'call' is already"),
+        ({"segments": "u1 other 0 1\n"}, "'other' is not in wav.scp"),
+        ({"segments": "u1 call 0\n"}, "four fields"),
+        ({"segments": ""}, "no recordings"),
+        ({"utt2spk": "u1 A\n"}, "segments, line 2: 'u2' has no speaker"),
+    ],
+)
+def test_bad_kaldi(files, message, tmp_path):
+    with pytest.raises(ListError, match=message):
+        recordings([write(tmp_path, KALDI | files)], labelled=True)
+
+
+def test_each_channel_of_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(STEREO)))
+    found = [(r.name, r.channel, r.read().samples[0]) for r in recordings(["-"], channel="each")]
+    assert found == [("-", 0, 0.25), ("-", 1, 0.5)]
+
+
+@pytest.mark.parametrize("channel", [None, 0, "each"])
+@pytest.mark.parametrize("source", ["missing.wav", "", "x" * 5000, "a\0b", b"not audio"], ids=range(5))
+def test_bad_audio_fails_only_when_read(source, channel):
+    (recording,) = recordings([source], channel=channel)
+    with pytest.raises(AudioError):
+        recording.read()
+
+
+PIECES = ["path", "speaker", "start", "call", "u1", "1", "-1", "nan", "é", *',;\t"\n\r |\\/\0\ufeff']
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(
+    st.sampled_from(["list.csv", *KALDI]),
+    st.sampled_from([b"", b"path,speaker,start\n", b"call ", b"u1 call "]),
+    st.binary(max_size=30) | st.lists(st.sampled_from(PIECES)).map(lambda parts: "".join(parts).encode()),
+)
+def test_any_list_gives_recordings_or_a_clear_error(tmp_path_factory, name, head, body):
+    folder = write(tmp_path_factory.getbasetemp() / "fuzz", KALDI | {name: head + body})
+    try:
+        found = recordings([folder / name if name == "list.csv" else folder], labelled=True, channel="each")
+    except ListError:
+        return
+    assert found
+    assert all(r.speaker == speaker_name(r.speaker) for r in found)
