@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import IO, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -63,9 +63,10 @@ def blocks(source: Encoded, start: float) -> Iterator[Block]:
         now = 0.0
         for frames in _batches(_frames(container, stream), short=start > 0):
             if seek:
-                if frames[-1].pts is None or frames[0].time - origin > start:
+                landed = frames[0].time
+                if landed is None or landed - origin > start:
                     break
-                now, seek = frames[0].time - origin, False
+                now, seek = landed - origin, False
             block = Block(_samples(frames), frames[0].sample_rate, now)
             yield block
             now += len(block.samples) / block.rate
@@ -137,7 +138,7 @@ def _frames(container: InputContainer, stream: av.AudioStream) -> Iterator[av.Au
         return
 
 
-def _joined(packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+def _joined(packets: Iterator["av.Packet[Any]"]) -> Iterator["av.Packet[Any]"]:
     """PCM in larger packets: decoding one costs the same whatever its size."""
     while run := [packet for packet in islice(packets, 64) if packet.size]:
         joined = av.Packet(b"".join(run))
