@@ -1,0 +1,83 @@
+"""The mel filter bank, as Kaldi computes it: DC removal, pre-emphasis, Povey window, no dither."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from earmark.arrays import Array
+
+FRAME_RATE = 100
+FLOOR = np.finfo(np.float32).eps
+PREEMPHASIS = 0.97
+_BLOCK = 256  # frames whose spectra stay in cache
+
+
+def mel(hertz: Array | float) -> Array:
+    return np.asarray(1127 * np.log1p(np.asarray(hertz) / 700))
+
+
+@dataclass(frozen=True)
+class FilterBank:
+    """`bins` triangles from `low` to `high` Hz; any above half of `rate` stay empty."""
+
+    rate: int
+    bins: int
+    high: float
+    low: float = 20.0
+    milliseconds: int = 25
+
+    @cached_property
+    def centres(self) -> Array:
+        return np.asarray(
+            700 * np.expm1(np.linspace(mel(self.low), mel(self.high), self.bins + 2)[1:-1] / 1127)
+        )
+
+    def frames(self, samples: Array) -> Array:
+        """A view of the whole frames in `samples`: [T, frame length]."""
+        length, hop = len(self._window), self.rate // FRAME_RATE
+        count = max(0, (len(samples) - length) // hop + 1)
+        return as_strided(samples, (count, length), (hop * samples.strides[0], samples.strides[0]), False)
+
+    def power(self, samples: Array) -> Array:
+        """Float32 [T, bins]."""
+        # The window is zero at a frame's first sample, so emphasising the whole signal once is exact.
+        emphasised = samples.copy()
+        emphasised[1:] -= np.float32(PREEMPHASIS) * samples[:-1]
+        frames = self.frames(emphasised)
+        offsets = np.einsum("tn->t", self.frames(samples))[:, None] * ((1 - PREEMPHASIS) / len(self._window))
+        power = np.empty((len(frames), self.bins), np.float32)
+        padded = np.zeros((min(_BLOCK, len(frames)), self._size), np.float32)
+        for start in range(0, len(frames), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            block = padded[: len(frames[rows])]
+            np.subtract(frames[rows], offsets[rows], out=block[:, : frames.shape[1]])
+            block *= self._padded_window
+            # With the default norm NumPy would compute in float64.
+            parts = np.fft.rfft(block, norm="forward").view(np.float32)
+            np.matmul(np.square(parts, out=parts), self._triangles, out=power[rows])
+        return power
+
+    def __call__(self, samples: Array) -> Array:
+        return np.asarray(np.log(np.maximum(self.power(samples), FLOOR)))
+
+    @cached_property
+    def _window(self) -> Array:
+        return np.hanning(self.rate * self.milliseconds // 1000) ** 0.85
+
+    @cached_property
+    def _size(self) -> int:
+        return 1 << (len(self._window) - 1).bit_length()
+
+    @cached_property
+    def _padded_window(self) -> Array:
+        return np.pad(self._window, (0, self._size - len(self._window))).astype(np.float32)
+
+    @cached_property
+    def _triangles(self) -> Array:
+        """Two equal rows a frequency, for its real and imaginary parts."""
+        spacing = (mel(self.high) - mel(self.low)) / (self.bins + 1)
+        distance = np.abs(mel(np.fft.rfftfreq(self._size, 1 / self.rate))[:, None] - mel(self.centres))
+        triangles = np.maximum(0, 1 - distance / spacing) * self._size**2
+        return np.repeat(triangles, 2, axis=0).astype(np.float32)

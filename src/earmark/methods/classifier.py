@@ -1,0 +1,139 @@
+"""What the papers' methods share: they learn from all speakers at once, and choose among them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from earmark.arrays import Array, Arrays
+from earmark.corpus import Recording
+from earmark.features import Clip, clips
+from earmark.gaussian import Mixture
+from earmark.methods.front_ends import NARROW, FrontEnd, suh_kim, wang_fan
+from earmark.parallel import Pool
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With a `background`, adapted methods start from it instead of training one on the enrolment data."""
+
+    front_end: FrontEnd = NARROW
+    pauses: bool = False
+    components: int | None = None
+    classes: int = 32
+    background: Mixture | None = None
+
+    def used(self, clip: Clip) -> Array:
+        """Which of the clip's frames are modelled."""
+        return clip.speech | self.pauses
+
+    def frames(self, clip: Clip) -> Array:
+        return np.asarray(self.front_end(clip)[self.used(clip)])
+
+
+PRESETS = {
+    "suh-kim": Settings(suh_kim, pauses=True, components=512),
+    "wang-fan": Settings(wang_fan, components=32),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """Frames [T, D] from `recording`, and the fold in which they are held out."""
+
+    recording: Recording
+    frames: Array
+    fold: int
+
+
+@dataclass(frozen=True, eq=False)
+class Voice:
+    """One speaker's enrolment."""
+
+    takes: Sequence[Take]
+
+    @classmethod
+    def of(cls, settings: Settings, recordings: Sequence[Recording]) -> Self:
+        return cls(
+            [
+                Take(recording, np.concatenate([settings.frames(c) for c in clips(recording.blocks())]), fold)
+                for recording, fold in zip(recordings, folds(recordings), strict=True)
+            ]
+        )
+
+    @property
+    def frames(self) -> Array:
+        return np.concatenate([take.frames for take in self.takes])
+
+    def examples(self, length: int = 1000) -> list[Take]:
+        """Takes of at most `length` frames in two folds or more: by stretches, if there is one recording."""
+        alone = len({take.fold for take in self.takes}) == 1
+        examples = []
+        for take in self.takes:
+            count = max(-(-len(take.frames) // length), FOLDS if alone else 1)
+            for n, frames in enumerate(np.array_split(take.frames, count)):
+                examples.append(replace(take, frames=frames, fold=n * FOLDS // count if alone else take.fold))
+        return examples
+
+
+def folds(recordings: Sequence[Recording]) -> list[int]:
+    """By session if there are several, else by group or recording. Copies share their source's fold."""
+    by_session = len({recording.session for recording in recordings}) > 1
+    by_group: dict[object, int] = {}
+    units: dict[object, int] = {}
+    return [
+        by_group.setdefault(
+            recording.group or n,
+            units.setdefault(recording.session if by_session else recording.group or n, len(units)) % FOLDS,
+        )
+        for n, recording in enumerate(recordings)
+    ]
+
+
+class Enrolment:
+    """Everyone's frames, which `pool` keeps: reach `voices` and `shards` through its `map` or `keep`."""
+
+    def __init__(self, voices: Sequence[Voice], pool: Pool) -> None:
+        self.voices, self.pool = voices, pool
+
+    @cached_property
+    def shards(self) -> Sequence[Array]:
+        return self.pool.keep(_frames, self.voices)
+
+
+def _frames(voice: Voice) -> Array:
+    return voice.frames
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """A score frame by frame: each frame's class, and [T, S] terms of `weights × scores + bias`."""
+
+    classes: Array
+    scores: Array
+    weights: Array
+    bias: Array | float = 0.0
+
+
+class Classifier(ABC):
+    """Built from the arrays that `train` returns, which is all that a gallery stores of it."""
+
+    @abstractmethod
+    def __init__(self, arrays: Arrays) -> None: ...
+
+    @classmethod
+    @abstractmethod
+    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays: ...
+
+    @abstractmethod
+    def scores(self, frames: Array) -> Array:
+        """One for each voice, in order; higher is likelier. Averaged over frames, so that clips can be pooled."""
+
+    def trace(self, frames: Array) -> Trace | None:
+        """None where a score is no sum over frames."""
+        return None

@@ -1,0 +1,53 @@
+"""The frames that mixtures model: each paper's, and our own."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from earmark.arrays import Array
+from earmark.features import Clip, FilterBank, Mfcc
+from earmark.features.cepstra import cosine_basis, deltas
+from earmark.features.speech import BANK
+
+FrontEnd = Callable[[Clip], Array]
+"""Gives a row for each of the clip's frames, pauses included."""
+
+_SUH_KIM = Mfcc(FilterBank(8000, 23, 4000, milliseconds=20))
+_WANG_FAN = Mfcc(FilterBank(16000, 23, 8000, milliseconds=30))
+
+
+def suh_kim(clip: Clip) -> Array:
+    """Log energy and 12 MFCC."""
+    return _one_a_frame(_SUH_KIM, clip)
+
+
+def wang_fan(clip: Clip) -> Array:
+    """12 MFCC, their deltas and delta energy."""
+    static = _one_a_frame(_WANG_FAN, clip)
+    return np.hstack([static[:, 1:], deltas(static)])
+
+
+def _one_a_frame(mfcc: Mfcc, clip: Clip) -> Array:
+    # Frames of another length than the clip's can number one more or one fewer.
+    frames = mfcc(clip.sound.at(mfcc.bank.rate).samples)
+    return np.asarray(frames[np.minimum(np.arange(len(clip.speech)), len(frames) - 1)])
+
+
+@dataclass(frozen=True)
+class Modern:
+    """Cepstra and deltas of the clip's own filter bank between `low` and `high` Hz, less their mean."""
+
+    low: float
+    high: float
+    cepstra: int
+    moving: int
+
+    def __call__(self, clip: Clip) -> Array:
+        first, last = np.searchsorted(BANK.centres, [self.low, self.high])
+        static = clip.fbank[:, first:last] @ cosine_basis(int(last - first), self.cepstra)
+        return np.hstack([static - static[clip.speech].mean(0), deltas(static[:, : self.moving])])
+
+
+WIDE = Modern(40, 7600, 32, 16)
+NARROW = Modern(120, 3800, 26, 16)
