@@ -1,0 +1,98 @@
+"""The best path through a sparse graph of states. Shapes: T steps, N states, K columns of scores."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from earmark.arrays import Array
+from earmark.jit import kernel
+
+HUB = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """State n emits column `columns[n]`, and is reached by the arcs `bounds[n]` up to `bounds[n + 1]`.
+
+    A state whose column is `HUB` emits nothing and takes no time, so that everything can lead to
+    everything by 2N arcs. An arc from one hub to another must lead to a higher number.
+    """
+
+    columns: Array
+    bounds: Array
+    sources: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, columns: ArrayLike, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike) -> Self:
+        """From arcs in any order. Weights are added to a path's score; a tie goes to the earlier arc."""
+        columns, order = np.asarray(columns, np.int64), np.argsort(targets, kind="stable")
+        bounds = np.searchsorted(np.asarray(targets)[order], np.arange(len(columns) + 1))
+        return cls(columns, bounds, np.asarray(sources, np.int64)[order], np.asarray(weights, float)[order])
+
+    @classmethod
+    def loop(cls, size: int, switch: float) -> Self:
+        """States 0 to `size - 1` emit their own columns; staying is free and any change costs `switch`."""
+        states, hub = np.arange(size), np.full(size, size)
+        weights = np.repeat([0, 0, -switch], size)
+        return cls.of([*states, HUB], np.r_[states, states, hub], np.r_[states, hub, states], weights)
+
+
+def viterbi(
+    graph: Graph, emissions: Array, start: Array | None = None, end: Array | None = None
+) -> tuple[float, Array]:
+    """The best path's score and its emitting state at each step, or -inf and nothing if there is no path.
+
+    `emissions` is [T, K]. `start` [N] scores where the path stands before its first arc, and `end` [N]
+    where it stops; by default anywhere, for nothing. Keeps T × N pointers, of two bytes for most graphs.
+    """
+    size = len(graph.columns)
+    scores = np.zeros(size) if start is None else start.astype(float)
+    pointers = np.empty((len(emissions) + 1, size), np.uint16 if size <= 2**16 else np.uint32)
+    _forward(graph.columns, graph.bounds, graph.sources, graph.weights, emissions, scores, pointers)
+    scores += 0 if end is None else end
+    last = int(scores.argmax())
+    if scores[last] == -np.inf:
+        return -np.inf, np.empty(0, np.int64)
+    return float(scores[last]), _trace_back(graph.columns, pointers, last)
+
+
+@kernel
+def _forward(
+    columns: Array,
+    bounds: Array,
+    sources: Array,
+    weights: Array,
+    emissions: Array,
+    scores: Array,
+    pointers: Array,
+) -> None:
+    emitting, hubs = np.flatnonzero(columns != HUB), np.flatnonzero(columns == HUB)
+    before = scores.copy()
+    for t in range(len(pointers)):
+        if t:
+            for state in range(len(scores)):
+                before[state], scores[state] = scores[state], -np.inf
+            for state in emitting:
+                best, origin = -np.inf, state
+                for arc in range(bounds[state], bounds[state + 1]):
+                    if before[sources[arc]] + weights[arc] > best:
+                        best, origin = before[sources[arc]] + weights[arc], sources[arc]
+                scores[state], pointers[t, state] = best + emissions[t - 1, columns[state]], origin
+        for hub in hubs:
+            for arc in range(bounds[hub], bounds[hub + 1]):
+                if scores[sources[arc]] + weights[arc] > scores[hub]:
+                    scores[hub], pointers[t, hub] = scores[sources[arc]] + weights[arc], sources[arc]
+
+
+@kernel
+def _trace_back(columns: Array, pointers: Array, state: int) -> Array:
+    path = np.empty(len(pointers) - 1, np.int64)
+    for t in range(len(path), 0, -1):
+        while columns[state] == HUB:
+            state = int(pointers[t, state])
+        path[t - 1] = state
+        state = int(pointers[t, state])
+    return path
