@@ -1,0 +1,52 @@
+"""`earmark reproduce`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.errors import UsageError
+from earmark.parallel import Pool
+
+
+class Paper(StrEnum):
+    SUH_KIM = "suh-kim"
+    WANG_FAN = "wang-fan"
+
+
+def reproduce(
+    paper: Annotated[Paper, typer.Argument(help="Whose experiments to run.")],
+    corpus: Annotated[
+        Path,
+        typer.Argument(
+            exists=True,
+            file_okay=False,
+            help="Clean speech: TIMIT (suh-kim), AISHELL (wang-fan), or a folder with enroll.csv and test.csv.",
+        ),
+    ],
+    noise: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, help="A folder of noise recordings, for suh-kim. Default: synthetic noise."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Where results go, and resume from. Default: reproduce-PAPER.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(help="Threads. Default: one a core.")] = None,
+) -> None:
+    """Make a paper's tables and figures from a corpus, beside the paper's own."""
+    out, pool = out or Path(f"reproduce-{paper}"), Pool(jobs)
+    if paper is Paper.SUH_KIM:
+        from earmark.evaluation import suh_kim
+
+        report = suh_kim.reproduce(corpus, out, pool, noise)
+    elif noise:
+        raise UsageError("Wang and Fan add no noise; drop --noise")
+    else:
+        from earmark.evaluation import wang_fan
+
+        report = wang_fan.reproduce(corpus, out, pool)
+    typer.echo(report.markdown())
+    typer.echo(f"The report and its figures are in {out}", err=True)

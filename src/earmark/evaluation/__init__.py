@@ -1,0 +1,1 @@
+"""Error rates on labelled lists, and the two papers' experiments."""
