@@ -22,7 +22,7 @@ def reproduce(
         typer.Argument(
             exists=True,
             file_okay=False,
-            help="Clean speech: TIMIT (suh-kim), AISHELL (wang-fan), or a folder with enroll.csv and test.csv.",
+            help="TIMIT (suh-kim), AISHELL (wang-fan), or a folder with enroll.csv and test.csv.",
         ),
     ],
     noise: Annotated[

@@ -1,14 +1,15 @@
 """Scoring many speakers who were adapted from one background mixture."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from earmark.arrays import Array
 from earmark.gaussian import kernels
 from earmark.gaussian.mixture import Mixture
-
-_LANES = 16  # speakers are padded to whole vector registers
+from earmark.jit import LANES, whole_lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,10 @@ class Selection:
     components: Array
     log_posteriors: Array
     log_likelihoods: Array
+
+    @classmethod
+    def join(cls, selections: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(each).values() for each in selections), strict=True)))
 
 
 def select(background: Mixture, frames: Array, count: int = 5, beam: float = 8.0) -> Selection:
@@ -39,16 +44,28 @@ class AdaptedSpeakers:
         self.count, _, dimensions = speakers.means.shape
         shared_variances = speakers.variances.ndim == 2 and (speakers.variances == background.variances).all()
         width = 1 + dimensions * (1 if shared_variances else 2)
-        variances = np.broadcast_to(speakers.variances, speakers.means.shape)
-        coefficients = Mixture(speakers.weights, speakers.means, variances).coefficients
-        self._table = np.zeros((background.size, width, -(-self.count // _LANES) * _LANES), np.float32)
-        self._table[..., : self.count] = (coefficients - background.coefficients)[:, :width].T
+        differences = np.zeros((whole_lanes(self.count), width, background.size), np.float32)
+        differences[: self.count] = (speakers.coefficients - background.coefficients)[:, :width]
+        # Scoring waits on memory more than on arithmetic, so the table is in 16 bits, with a scale a row.
+        scales = np.maximum(np.abs(differences).max(0), 1e-9) / (2**15 - 1)
+        grouped = np.rint(differences / scales).astype(np.int16).reshape(-1, LANES, width, background.size)
+        self._table = np.ascontiguousarray(grouped.transpose(3, 0, 2, 1)).reshape(
+            background.size, len(grouped), -1
+        )
+        self._scales = np.zeros((background.size, whole_lanes(width)), np.float32)
+        self._scales[:, :width] = scales.T
 
     def ratios(self, selection: Selection, bins: Array | None = None, size: int = 1) -> Array:
-        """Log-likelihood ratios to the background, summed over the frames in each of `size` bins: [size, S]."""
-        bins = np.zeros(len(selection.frames), np.int32) if bins is None else bins.astype(np.int32)
-        _, width, lanes = self._table.shape
-        out = np.zeros((size, lanes), np.float32)
+        """Log-likelihood ratios to the background, summed over the frames in each of `size` bins: [size, S].
+
+        `bins` is [T], or [T, K] to count each frame in K bins.
+        """
+        bins = np.zeros(len(selection.frames)) if bins is None else bins
+        bins = np.ascontiguousarray(np.column_stack([bins]), np.int32)
+        out, width = (
+            np.zeros((size, whole_lanes(self.count)), np.float32),
+            (0,) * (self._table.shape[2] // LANES),
+        )
         chosen = selection.components, selection.log_posteriors
-        kernels.ratios(selection.frames, *chosen, self._table, (0,) * width, bins, out)
+        kernels.ratios(selection.frames, *chosen, self._table, self._scales, width, bins, out)
         return out[:, : self.count]

@@ -13,6 +13,7 @@ from earmark.parallel import Pool
 
 VARIANCE_FLOOR = 0.01  # as a share of the data's own variance
 STARVED = 2.0  # frames; a component with fewer is moved to where the data is
+AMPLE = 2000  # frames a component; more would barely change a pass that is not the last
 
 
 def accumulate(mixture: Mixture, frames: Array) -> Statistics:
@@ -58,19 +59,26 @@ def train(
     """Fit `size` components to `shards` of frames [T, D], which may be kept by `pool`.
 
     Starts from one Gaussian and doubles, so the result depends on no random choice of frames.
+    Where frames are ample, each pass but the last reads a different, evenly spread share of them.
     """
     pool = pool or Pool(1)
 
     def total(function: Callable[[Array], Statistics]) -> Statistics:
         return reduce(add, pool.map(function, shards))
 
-    mixture = maximise(total(_overall), 1e-6)
+    overall = total(_overall)
+    mixture = maximise(overall, 1e-6)
     least = floor * mixture.variances[0]
     growing = [2**n for n in range(1, (size - 1).bit_length()) for _ in range(3)]
     schedule = growing + [size] * passes
-    for components in pool.track(schedule, len(schedule), stage):
-        mixture = maximise(total(partial(accumulate, split(mixture, components))), least)
+    for n, components in enumerate(pool.track(schedule, len(schedule), stage), 1):
+        stride = 1 if n == len(schedule) else 1 + int(overall.zeroth[0]) // (AMPLE * max(components, 32))
+        mixture = maximise(total(partial(_sampled, split(mixture, components), n, stride)), least)
     return mixture
+
+
+def _sampled(mixture: Mixture, start: int, stride: int, frames: Array) -> Statistics:
+    return accumulate(mixture, frames[start % min(stride, len(frames) or 1) :: stride])
 
 
 def _overall(frames: Array) -> Statistics:

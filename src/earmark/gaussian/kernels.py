@@ -4,9 +4,36 @@ import numpy as np
 import scipy.linalg  # noqa: F401  # Numba's `dot` uses SciPy's BLAS: load it now, so its threads can be limited
 
 from earmark.arrays import Array
-from earmark.jit import exp32, inline, kernel, log32, ordered, wide_vectors
+from earmark.jit import (
+    LANES,
+    Lanes,
+    aligned,
+    bits_and,
+    bits_or,
+    exp32,
+    from_bits,
+    inline,
+    kernel,
+    larger,
+    largest,
+    load,
+    log32,
+    prefetch,
+    smaller,
+    spread,
+    store,
+    total,
+    whole_lanes,
+    wide_vectors,
+)
 
-BLOCK = 64  # frames whose densities stay in cache
+BLOCK = 64  # frames whose densities stay in cache; BLAS also has a quicker path for products this small
+_NEVER = -1e30  # the log-density of a component that is not there
+
+
+@inline
+def _add(array: Array, at: tuple[object, ...], values: Lanes) -> None:
+    store(array, at, load(array, at) + values)
 
 
 @inline
@@ -19,44 +46,47 @@ def _expand(frames: Array, out: Array) -> None:
             out[t, 1 + dimensions + d] = frames[t, d] * frames[t, d]
 
 
-@inline
-def _largest(bits: Array, t: int) -> np.float32:
-    top = np.int32(-(2**31))
-    for c in range(bits.shape[1]):
-        top = max(top, ordered(bits[t, c]))
-    return np.int32(ordered(top)).view(np.float32)
-
-
 @kernel
 def moments(frames: Array, coefficients: Array) -> tuple[Array, float]:
     """Posterior-weighted sums of (1, x, x²) as [1 + 2D, C], and the total log-likelihood."""
     wide_vectors()
     width, components = coefficients.shape
-    total, recent = np.zeros((width, components)), np.zeros((width, components), np.float32)
-    product = np.empty((width, components), np.float32)
-    terms, densities = np.empty((BLOCK, width), np.float32), np.empty((BLOCK, components), np.float32)
-    bits = densities.view(np.int32)
-    log_likelihood = 0.0
+    lanes = whole_lanes(components)
+    padded, product, recent = aligned((width, lanes)), aligned((width, lanes)), aligned((width, lanes))
+    for w in range(width):
+        for c in range(lanes):
+            padded[w, c] = coefficients[w, c] if c < components else _NEVER * (w == 0)
+    terms, densities, tops = aligned((BLOCK, width)), aligned((BLOCK, lanes)), aligned((BLOCK,))
+    sums, log_likelihood = np.zeros((width, components)), 0.0
     for start in range(0, len(frames), BLOCK):
         n = min(BLOCK, len(frames) - start)
         _expand(frames[start : start + n], terms)
-        np.dot(terms[:n], coefficients, densities[:n])
+        np.dot(terms[:n], padded, densities[:n])
         for t in range(n):
-            top, mass = _largest(bits, t), np.float32(0)
-            for c in range(components):
-                densities[t, c] = exp32(densities[t, c] - top)
-                mass += densities[t, c]
-            log_likelihood += top + log32(mass)
+            top = load(densities, (t, 0))
+            for c in range(LANES, lanes, LANES):
+                top = larger(top, load(densities, (t, c)))
+            tops[t] = largest(top)
+        for t in range(n):
+            peak, masses = tops[t], spread(0)
+            for c in range(0, lanes, LANES):
+                share = exp32(load(densities, (t, c)) - peak)
+                store(densities, (t, c), share)
+                masses += share
+            mass = total(masses)
+            log_likelihood += peak + log32(mass)
             for w in range(width):  # the shorter of the two rows takes the division
                 terms[t, w] /= mass
         np.dot(terms[:n].T, densities[:n], product)
         for w in range(width):
-            for c in range(components):
-                recent[w, c] += product[w, c]
-        if start // BLOCK % 16 == 15:
-            total += recent
-            recent[:] = 0
-    return total + recent, log_likelihood
+            for c in range(0, lanes, LANES):
+                _add(recent, (w, c), load(product, (w, c)))
+        if start // BLOCK % 16 == 15 or start + n == len(frames):
+            for w in range(width):
+                for c in range(components):
+                    sums[w, c] += recent[w, c]
+                    recent[w, c] = 0
+    return sums, log_likelihood
 
 
 @kernel
@@ -71,54 +101,70 @@ def select(frames: Array, coefficients: Array, count: int, beam: float) -> tuple
     chosen = np.full((len(frames), count), -1, np.int32)
     log_posteriors = np.full((len(frames), count), -np.inf, np.float32)
     log_likelihoods = np.empty(len(frames), np.float32)
-    terms, densities = np.empty((BLOCK, width), np.float32), np.empty((BLOCK, components), np.float32)
-    bits = densities.view(np.int32)
-    keys = np.empty(components, np.int32)
-    index_mask = np.int32(1)
+    # Frames run along the lanes, so each lane ranks one frame's components, without a branch.
+    terms, densities, keys = aligned((width, BLOCK)), aligned((components, BLOCK)), aligned((5, BLOCK))
+    bits, index_mask = keys.view(np.int32), 1
     while index_mask < components - 1:
-        index_mask = np.int32(2 * index_mask + 1)
+        index_mask = 2 * index_mask + 1
     for start in range(0, len(frames), BLOCK):
         n = min(BLOCK, len(frames) - start)
-        _expand(frames[start : start + n], terms)
-        np.dot(terms[:n], coefficients, densities[:n])
-        for t in range(n):
-            # A key is a density with its index in the lowest bits, so a vectorised max is an argmax.
-            for c in range(components):
-                keys[c] = (ordered(bits[t, c]) & ~index_mask) | c
-            row, top, mass, limit = start + t, np.float32(0), np.float32(0), np.int32(2**31 - 1)
-            for k in range(min(count, components)):
-                # As an unsigned distance below the last key, those taken wrap round to the far end.
-                gap = np.uint32(2**32 - 1)
-                for c in range(components):
-                    gap = min(gap, np.uint32(limit - keys[c]))
-                limit = np.int32(limit - gap - 1)
-                best = (limit + 1) & index_mask
-                if k == 0:
-                    top = densities[t, best]
-                elif densities[t, best] < top - beam:
-                    break
-                chosen[row, k], log_posteriors[row, k] = best, densities[t, best]
-                mass += exp32(densities[t, best] - top)
-            log_likelihoods[row] = top + log32(mass)
-            for k in range(count):
-                log_posteriors[row, k] -= log_likelihoods[row]
+        _expand(frames[start : start + n], terms.T)
+        np.dot(coefficients.T, terms, densities)
+        for k in range(min(count, components)):
+            if k % 5 == 0:
+                _best_five(densities, index_mask, keys)
+            for t in range(n):
+                component = min(bits[k % 5, t] & index_mask, components - 1)  # in bounds even for NaN
+                if k == 0 or densities[component, t] >= log_posteriors[start + t, 0] - beam:
+                    chosen[start + t, k], log_posteriors[start + t, k] = component, densities[component, t]
+                densities[component, t] = _NEVER
+    for t in range(len(frames)):
+        top, mass = log_posteriors[t, 0], np.float32(0)
+        for k in range(count):
+            mass += exp32(log_posteriors[t, k] - top)
+        log_likelihoods[t] = top + log32(mass)
+        for k in range(count):
+            log_posteriors[t, k] -= log_likelihoods[t]
     return chosen, log_posteriors, log_likelihoods
 
 
 @inline
-def _by_component(chosen: Array, components: int) -> Array:
-    """Flat positions in `chosen`, ordered by the component that they hold."""
-    flat = chosen.ravel()
-    starts = np.zeros(components + 2, np.int64)
-    for component in flat:
-        starts[component + 2] += 1
-    skipped = starts[1]
-    starts = np.cumsum(starts)
-    order = np.empty(len(flat), np.int64)
-    for position, component in enumerate(flat):
-        order[starts[component + 1]] = position
-        starts[component + 1] += 1
-    return order[skipped:]
+def _best_five(densities: Array, index_mask: int, keys: Array) -> None:
+    """The five highest keys of each column, in order. A key is a density with its row in the lowest bits."""
+    for t in range(0, BLOCK, LANES):
+        a = b = c = d = e = spread(_NEVER)
+        for row in range(len(densities)):
+            key = bits_or(bits_and(load(densities, (row, t)), from_bits(~index_mask)), from_bits(row))
+            a, key = larger(a, key), smaller(a, key)
+            b, key = larger(b, key), smaller(b, key)
+            c, key = larger(c, key), smaller(c, key)
+            d, key = larger(d, key), smaller(d, key)
+            e = larger(e, key)
+        for place, best in enumerate((a, b, c, d, e)):
+            store(keys, (place, t), best)
+
+
+@inline
+def _by_component(
+    chosen: Array, log_posteriors: Array, components: int, spare: int
+) -> tuple[Array, Array, Array]:
+    """Fours of frames that chose one component: it [N], and the frames and their log-posteriors [N, 4].
+
+    Frame number `spare` fills the places left over.
+    """
+    counts = np.zeros(components + 1, np.int64)  # the last counts -1, which is no component
+    for component in chosen.ravel():
+        counts[component] += 1
+    fours = (counts[:-1] + 3) // 4
+    owners, places = np.repeat(np.arange(components), fours), 4 * (np.cumsum(fours) - fours)
+    rows, bases = np.full(4 * len(owners), spare, np.uint32), np.zeros(4 * len(owners), np.float32)
+    for t in range(len(chosen)):
+        for k in range(chosen.shape[1]):
+            component = chosen[t, k]
+            if component >= 0:
+                rows[places[component]], bases[places[component]] = t, log_posteriors[t, k]
+                places[component] += 1
+    return owners, rows.reshape(-1, 4), bases.reshape(-1, 4)
 
 
 @kernel
@@ -127,35 +173,83 @@ def ratios(
     chosen: Array,
     log_posteriors: Array,
     table: Array,
+    scales: Array,
     width: tuple[int, ...],
     bins: Array,
     out: Array,
 ) -> None:
-    """Add each frame's log-likelihood ratios for all speakers to row `bins[t]` of `out` [bins, S].
+    """Add each frame's log-likelihood ratios for all speakers to the rows `bins[t, :]` of `out`.
 
-    `table` [C, W, S] holds the speakers' coefficients less the background's. `width` is any tuple of
-    length W: a length is known when compiling, so the dot product unrolls and speakers vectorise.
+    `table` [C, S / LANES, W × LANES] holds the speakers' coefficients less the background's, in units of
+    `scales` [C, W in whole lanes]. `width` is any tuple of length W: a length is known when compiling,
+    so the dot product unrolls.
     """
     wide_vectors()
-    speakers, count = table.shape[2], chosen.shape[1]
-    block = max(BLOCK, min(len(frames), 2**17 // speakers))
-    terms = np.empty((block, 1 + 2 * frames.shape[1]), np.float32)
-    mass = np.empty((block, speakers), np.float32)
+    groups, row = table.shape[1], whole_lanes(len(width))
+    block = max(1, min(len(frames), max(256, 2**17 // (groups * LANES))))
+    terms, x = aligned((block + 1, max(row, 1 + 2 * frames.shape[1]))), aligned((4 * row,))
+    masses = aligned((block + 1, groups * LANES))
     for start in range(0, len(frames), block):
-        n = min(block, len(frames) - start)
-        _expand(frames[start : start + n], terms)
-        mass[:n] = 0
+        stop = min(start + block, len(frames))
+        _expand(frames[start:stop], terms)
         # Visiting a component's frames together reads its part of the table from memory only once.
-        for position in _by_component(chosen[start : start + n], len(table)):
-            t, k = position // count, position % count
-            rows, base = table[chosen[start + t, k]], log_posteriors[start + t, k]
-            x, sums = terms[t], mass[t]
-            for s in range(speakers):
-                exponent = base
+        owners, fours, bases = _by_component(
+            chosen[start:stop], log_posteriors[start:stop], len(table), block
+        )
+        for i in range(len(owners)):
+            c, upcoming = owners[i], owners[min(i + 1, len(owners) - 1)]
+            for j in range(4):
+                for w in range(0, row, LANES):
+                    store(x, (j * row + w,), load(terms, (fours[i, j], w)) * load(scales, (c, w)))
+            # Four frames share each load, and their sums are independent, so none waits for another.
+            t0, t1, t2, t3 = fours[i, 0], fours[i, 1], fours[i, 2], fours[i, 3]
+            for g in range(groups):
+                e0, e1, e2, e3 = (
+                    spread(bases[i, 0]),
+                    spread(bases[i, 1]),
+                    spread(bases[i, 2]),
+                    spread(bases[i, 3]),
+                )
                 for w in range(len(width)):
-                    exponent += x[w] * rows[w, s]
-                sums[s] += exp32(exponent)
-        for t in range(n):
-            sums, target = mass[t], out[bins[start + t]]
-            for s in range(speakers):
-                target[s] += log32(sums[s])
+                    prefetch(table, (upcoming, g, w * LANES))
+                    coefficient = load(table, (c, g, w * LANES))
+                    e0 += coefficient * x[w]
+                    e1 += coefficient * x[row + w]
+                    e2 += coefficient * x[2 * row + w]
+                    e3 += coefficient * x[3 * row + w]
+                _add(masses, (t0, g * LANES), exp32(e0))
+                _add(masses, (t1, g * LANES), exp32(e1))
+                _add(masses, (t2, g * LANES), exp32(e2))
+                _add(masses, (t3, g * LANES), exp32(e3))
+        for t in range(stop - start):
+            for s in range(0, groups * LANES, LANES):
+                ratio = log32(load(masses, (t, s)))
+                store(masses, (t, s), spread(0))
+                for k in range(bins.shape[1]):
+                    _add(out, (bins[start + t, k], s), ratio)
+
+
+@kernel
+def chosen_moments(frames: Array, chosen: Array, coefficients: Array, scale: float, out: Array) -> None:
+    """Add `scale` times the moments to `out` [C, 1 + 2D], sharing each frame among its `chosen` components.
+
+    `coefficients` is [C, 1 + 2D] too.
+    """
+    width = out.shape[1]
+    terms, shares = np.empty((len(frames), width), np.float32), np.empty(chosen.shape[1], np.float32)
+    _expand(frames, terms)
+    for t in range(len(frames)):
+        count, top, mass = 0, np.float32(_NEVER), np.float32(0)
+        while count < len(shares) and chosen[t, count] >= 0:
+            c, density = chosen[t, count], np.float32(0)
+            for w in range(width):
+                density += terms[t, w] * coefficients[c, w]
+            shares[count], top = density, max(top, density)
+            count += 1
+        for k in range(count):
+            shares[k] = exp32(shares[k] - top)
+            mass += shares[k]
+        for k in range(count):
+            c, share = chosen[t, k], np.float32(scale) * shares[k] / mass
+            for w in range(width):
+                out[c, w] += share * terms[t, w]

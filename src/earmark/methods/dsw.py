@@ -1,7 +1,8 @@
 """`dsw`, Suh and Kim's discriminative score weighting, and `dsw-plus`, our freer form of it."""
 
-from functools import partial, reduce
-from operator import add
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate, chain
 from typing import ClassVar
 
 import numpy as np
@@ -12,9 +13,10 @@ from earmark.gaussian.adapted import AdaptedSpeakers, classify, select
 from earmark.mce import Loss, SoftRivals, descend
 from earmark.methods.class_weights import FreeRule, PaperRule
 from earmark.methods.classifier import FOLDS, Enrolment, Settings, Trace, Voice
-from earmark.methods.ubm import Ubm
+from earmark.methods.ubm import Ubm, at_most, means_without_each_fold
 
-_MOST_SCORES = 10**8  # held-out scores in memory; beyond this, examples are thinned evenly
+PASSES = 12
+MOST_SCORES = 10**8  # held-out scores in memory; beyond this, examples are thinned
 
 
 class Dsw(Ubm):
@@ -34,53 +36,69 @@ class Dsw(Ubm):
         classes = em.train(
             enrolment.shards, settings.classes, enrolment.pool, stage="Finding acoustic classes"
         )
-        scores, shares, labels = cls.held_out(enrolment, Mixture(**section("background", arrays)), classes)
-        initial = cls.rule.initial(classes.size, len(enrolment.voices))
-        rule = descend(cls.rule(scores, shares), initial, labels, cls.loss, steps=cls.steps, passes=12)
+        rule = cls.learn(*cls.held_out(enrolment, Mixture(**section("background", arrays)), classes))
         return arrays | nest("classes", classes.arrays()) | nest("rule", rule)
 
     @classmethod
+    def learn(cls, scores: Array, shares: Array, labels: Array) -> Arrays:
+        """The rule's parameters, from what `held_out` returns."""
+        initial = cls.rule.initial(*scores.shape[1:])
+        return descend(cls.rule(scores, shares), initial, labels, cls.loss, steps=cls.steps, passes=PASSES)
+
+    @classmethod
     def held_out(
-        cls, enrolment: Enrolment, background: Mixture, classes: Mixture
+        cls, enrolment: Enrolment, background: Mixture, *classes: Mixture, most_scores: int = MOST_SCORES
     ) -> tuple[Array, Array, Array]:
         """Class scores, shares and labels of every example, under models made without the example's fold."""
         pool, voices = enrolment.pool, enrolment.voices
-        means = np.stack(list(pool.map(partial(_means_without_each_fold, background), voices)), axis=1)
-        most = max(1, _MOST_SCORES // (classes.size * len(voices) ** 2 * FOLDS))
-        scores = np.empty((most * FOLDS * len(voices), classes.size, len(voices)), np.float32)
-        shares, labels = [], []
+        means, counts = zip(*pool.map(partial(means_without_each_fold, background), voices), strict=True)
+        shape = sum(each.size for each in classes), len(voices)
+        most = max(1, most_scores // (shape[0] * len(voices) ** 2 * FOLDS))
+        counts_by_fold = np.minimum(counts, most).T
+        labels = np.concatenate([np.repeat(np.arange(len(voices)), row) for row in counts_by_fold])
+        scores, shares = (
+            np.empty((len(labels), *shape), np.float32),
+            np.empty((len(labels), shape[0]), np.float32),
+        )
+        row = 0
         for fold in pool.track(range(FOLDS), FOLDS, "Scoring held-out clips"):
-            speakers = AdaptedSpeakers(
-                background, Mixture(background.weights, means[fold], background.variances)
+            without = Mixture(
+                background.weights, np.stack([own[fold] for own in means]), background.variances
             )
-            for label, examples in enumerate(
-                pool.map(partial(cls._fold, speakers, classes, fold, most), voices)
-            ):
-                for score, share in examples:
-                    scores[len(labels)] = score
-                    shares.append(share)
-                    labels.append(label)
-        return scores[: len(labels)], np.array(shares), np.array(labels)
+            score = partial(cls._fold, AdaptedSpeakers(background, without), classes, fold, most)
+            for example in chain.from_iterable(pool.map(score, voices)):
+                scores[row], shares[row] = example
+                row += 1
+        return scores, shares, labels
 
     @classmethod
     def _fold(
-        cls, speakers: AdaptedSpeakers, classes: Mixture, fold: int, most: int, voice: Voice
+        cls, speakers: AdaptedSpeakers, classes: Sequence[Mixture], fold: int, most: int, voice: Voice
     ) -> list[tuple[Array, Array]]:
-        examples = [example.frames for example in voice.examples() if example.fold == fold]
-        return [cls.by_class(speakers, classes, frames) for frames in examples[:: len(examples) // most + 1]]
+        examples = [example for example in voice.examples() if example.fold == fold]
+        return [cls.by_class(speakers, classes, example.frames) for example in at_most(most, examples)]
 
     @classmethod
-    def by_class(cls, speakers: AdaptedSpeakers, classes: Mixture, frames: Array) -> tuple[Array, Array]:
-        selection, members = select(speakers.background, frames), classify(classes, frames)
-        scores = speakers.ratios(selection, members, classes.size)
+    def by_class(
+        cls, speakers: AdaptedSpeakers, classes: Sequence[Mixture], frames: Array
+    ) -> tuple[Array, Array]:
+        """Scores [M, S] and shares [M], as `class_weights` defines them.
+
+        Several mixtures of classes give their rows one after another, for one scoring of the frames.
+        """
+        *firsts, size = accumulate((each.size for each in classes), initial=0)
+        members = np.column_stack([classify(each, frames) for each in classes]) + firsts
+        selection = select(speakers.background, frames)
+        scores = speakers.ratios(selection, members, size)
         if not cls.relative:
-            scores += np.bincount(members, selection.log_likelihoods, classes.size)[:, None]
-        return scores / len(frames), np.bincount(members, minlength=classes.size).astype(np.float32) / len(
-            frames
-        )
+            scores += np.bincount(members.ravel(), selection.log_likelihoods.repeat(len(classes)), size)[
+                :, None
+            ]
+        shares = np.bincount(members.ravel(), minlength=size).astype(np.float32)
+        return scores / len(frames), shares / len(frames)
 
     def scores(self, frames: Array) -> Array:
-        scores, shares = self.by_class(self.speakers, self.classes, frames)
+        scores, shares = self.by_class(self.speakers, [self.classes], frames)
         return np.asarray((scores * self.weights).sum(0) + shares @ self.bias)
 
     def trace(self, frames: Array) -> Trace:
@@ -93,15 +111,3 @@ class DswPlus(Dsw):
     rule = FreeRule
     relative = True
     steps: ClassVar[dict[str, float]] = {"shared": 1e-2, "own": 3e-3, "bias": 3e-3}
-
-
-def _means_without_each_fold(background: Mixture, voice: Voice) -> Array:
-    examples = voice.examples()
-    by_fold = [
-        em.accumulate(
-            background, np.concatenate([e.frames[: None if e.fold == fold else 0] for e in examples])
-        )
-        for fold in range(FOLDS)
-    ]
-    total = reduce(add, by_fold)
-    return np.array([background.adapted(total - held).means for held in by_fold], np.float32)

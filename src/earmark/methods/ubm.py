@@ -1,13 +1,14 @@
 """`ubm`: a background mixture, adapted to each speaker by MAP (Suh and Kim's ML-GMM)."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from earmark.arrays import Array, Arrays, nest, section
-from earmark.gaussian import Mixture, em
+from earmark.gaussian import Mixture, Statistics, em
 from earmark.gaussian.adapted import AdaptedSpeakers, Selection, select
-from earmark.methods.classifier import Classifier, Enrolment, Settings, Trace
+from earmark.methods.classifier import FOLDS, Classifier, Enrolment, Settings, Take, Trace, Voice
 
 COMPONENTS = 256
 
@@ -21,6 +22,22 @@ def background(enrolment: Enrolment, settings: Settings) -> Mixture:
 
 def adapted_means(background: Mixture, frames: Array) -> Array:
     return background.adapted(em.accumulate(background, frames)).means.astype(np.float32)
+
+
+def means_without_each_fold(background: Mixture, voice: Voice) -> tuple[Array, Array]:
+    """The voice's means [FOLDS, C, D] when adapted without each fold, and the examples in each fold."""
+    examples = voice.examples()
+    moments = np.zeros((FOLDS, *background.coefficients.T.shape))
+    for example in examples:
+        moments[example.fold] += em.accumulate(background, example.frames).moments
+    means = background.adapted(Statistics(moments.sum(0) - moments)).means.astype(np.float32)
+    return means, np.bincount([example.fold for example in examples], minlength=FOLDS)
+
+
+def at_most(count: int, examples: Sequence[Take]) -> list[Take]:
+    """A seeded choice, in order. Every nth could fall in step with a list's conditions, and miss some."""
+    seed = sum(len(example.frames) for example in examples)
+    return [examples[n] for n in sorted(np.random.default_rng(seed).permutation(len(examples))[:count])]
 
 
 class Ubm(Classifier):
