@@ -73,8 +73,8 @@ def _forward(
     before = scores.copy()
     for t in range(len(pointers)):
         if t:
-            for state in range(len(scores)):
-                before[state], scores[state] = scores[state], -np.inf
+            for n in range(len(scores)):
+                before[n], scores[n] = scores[n], -np.inf
             for state in emitting:
                 best, origin = -np.inf, state
                 for arc in range(bounds[state], bounds[state + 1]):

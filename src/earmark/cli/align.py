@@ -1,0 +1,41 @@
+"""`earmark align`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.errors import UsageError
+from earmark.parallel import Pool
+
+
+def align(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SOURCE...", help="Mandarin speech. A list's 'text' column is its transcript."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the TextGrids.")],
+    text: Annotated[
+        str | None, typer.Option(help="The transcript of a single recording, in characters or pinyin.")
+    ] = None,
+    channel: Annotated[int | None, typer.Option(min=0, help="One channel, from 0. Default: a mix.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="Threads. Default: one a core.")] = None,
+) -> None:
+    """Find the initials and finals in Mandarin speech, and write a Praat TextGrid for each recording."""
+    from earmark.corpus import recordings
+    from earmark.hmm.textgrid import export
+
+    found = recordings(sources, channel=channel)
+    if text is not None:
+        if len(found) != 1:
+            raise UsageError(f"--text fits one recording, not {len(found)}; give a list with a 'text' column")
+        found = [replace(found[0], text=text)]
+    failed = False
+    for result in export(found, out, Pool(jobs)):
+        failed |= isinstance(result, Exception)
+        typer.echo(result, err=isinstance(result, Exception))
+    if failed:
+        raise typer.Exit(1)
