@@ -36,6 +36,12 @@ def classify(classes: Mixture, frames: Array) -> Array:
     return select(classes, frames, count=1).components[:, 0]
 
 
+def coefficients(speakers: Mixture) -> Array:
+    """`Mixture.coefficients` for speakers who may share their variances."""
+    variances = np.broadcast_to(speakers.variances, speakers.means.shape)
+    return Mixture(speakers.weights, speakers.means, variances).coefficients
+
+
 class AdaptedSpeakers:
     """`speakers` has a leading axis of S speakers on its means, and may on its weights and variances."""
 
@@ -45,7 +51,7 @@ class AdaptedSpeakers:
         shared_variances = speakers.variances.ndim == 2 and (speakers.variances == background.variances).all()
         width = 1 + dimensions * (1 if shared_variances else 2)
         differences = np.zeros((whole_lanes(self.count), width, background.size), np.float32)
-        differences[: self.count] = (speakers.coefficients - background.coefficients)[:, :width]
+        differences[: self.count] = (coefficients(speakers) - background.coefficients)[:, :width]
         # Scoring waits on memory more than on arithmetic, so the table is in 16 bits, with a scale a row.
         scales = np.maximum(np.abs(differences).max(0), 1e-9) / (2**15 - 1)
         grouped = np.rint(differences / scales).astype(np.int16).reshape(-1, LANES, width, background.size)

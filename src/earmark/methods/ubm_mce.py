@@ -9,7 +9,7 @@ import numpy as np
 
 from earmark.arrays import Array, Arrays, nest, section
 from earmark.gaussian import Mixture, Statistics, kernels
-from earmark.gaussian.adapted import AdaptedSpeakers, Selection, select
+from earmark.gaussian.adapted import AdaptedSpeakers, Selection, coefficients, select
 from earmark.gaussian.retuning import Retuning
 from earmark.mce import Backward, Loss, SoftRivals, descend
 from earmark.methods.classifier import Enrolment, Settings, Voice
@@ -89,11 +89,11 @@ class Rescored:
         scores[np.arange(len(batch)), self.labels[batch]] -= self.handicaps[batch]
 
         def backward(slopes: Array) -> Arrays:
-            coefficients = np.ascontiguousarray(speakers.coefficients.swapaxes(1, 2))
-            moments = np.zeros_like(coefficients)
+            rows = np.ascontiguousarray(coefficients(speakers).swapaxes(1, 2))
+            moments = np.zeros_like(rows)
             for s, n in np.argwhere(np.abs(slopes.T) > _NEGLIGIBLE * np.abs(slopes).max()):
                 example, scale = examples[n], slopes[n, s] / lengths[n]
-                kernels.chosen_moments(example.frames, example.components, coefficients[s], scale, moments[s])
+                kernels.chosen_moments(example.frames, example.components, rows[s], scale, moments[s])
             return self.retuning.gradients(speakers, Statistics(moments))
 
         return scores, backward
