@@ -15,15 +15,15 @@ from earmark.methods.class_weights import FreeRule, PaperRule
 from earmark.methods.classifier import FOLDS, Enrolment, Settings, Trace, Voice
 from earmark.methods.ubm import Ubm, at_most, means_without_each_fold
 
-PASSES = 12
+PASSES = 6
 MOST_SCORES = 10**8  # held-out scores in memory; beyond this, examples are thinned
 
 
 class Dsw(Ubm):
     rule: ClassVar[type[PaperRule | FreeRule]] = PaperRule
     relative: ClassVar[bool] = False  # whether frames score their likelihood ratio, not their likelihood
-    loss: ClassVar[Loss] = Loss(SoftRivals(eta=100), gamma=20)
-    steps: ClassVar[dict[str, float]] = {"own": 1e-4}
+    loss: ClassVar[Loss] = Loss(SoftRivals(eta=100), gamma=5)
+    steps: ClassVar[dict[str, float]] = {"own": 6e-4}
 
     def __init__(self, arrays: Arrays) -> None:
         super().__init__(arrays)
@@ -110,4 +110,5 @@ class Dsw(Ubm):
 class DswPlus(Dsw):
     rule = FreeRule
     relative = True
-    steps: ClassVar[dict[str, float]] = {"shared": 1e-2, "own": 3e-3, "bias": 3e-3}
+    loss = Loss(SoftRivals(eta=100), gamma=10)
+    steps: ClassVar[dict[str, float]] = {"shared": 2e-2, "own": 2e-3, "bias": 2e-2}
