@@ -14,7 +14,7 @@ from earmark.audio.augment import add_noise, synthetic_noise, telephone
 from earmark.corpus import Recording, recordings
 from earmark.errors import AudioError, ListError, NoSpeechError
 from earmark.evaluation.reproduction import Split
-from earmark.features import clips
+from earmark.features import MIN_SPEECH, clips
 from earmark.methods.classifier import Settings, Take, Voice, folds
 
 RATE = 8000
@@ -31,7 +31,7 @@ def timit(corpus: Path) -> Split:
     folders: dict[Path, dict[str, Recording]] = {}
     for recording in recordings([corpus], speaker="anyone"):
         path = Path(str(recording.source))
-        sentence = path.name.partition(".WAV")[0].upper()  # some copies hold SA1.WAV.wav beside SA1.WAV
+        sentence = path.name.upper().partition(".WAV")[0]  # some copies hold SA1.WAV.wav beside SA1.WAV
         folders.setdefault(path.parent, {}).setdefault(sentence, Recording(path, path.parent.name))
     speakers = [sentences for sentences in folders.values() if len(sentences) > 1]
     if len(speakers) < 2:
@@ -81,6 +81,8 @@ def noisy_voice(settings: Settings, noises: Sequence[Array], utterances: Sequenc
 
 def _copies(sound: Sound, noises: Sequence[Array]) -> Iterator[tuple[str, Sound]]:
     yield CONDITIONS[0], sound
+    if sound.seconds < MIN_SPEECH:  # too short to have a level, and refused in any noise
+        return
     rng = np.random.default_rng(zlib.crc32(sound.samples.tobytes()))
     for noise in noises:
         for condition, snr in zip(CONDITIONS[1:], SNRS, strict=True):

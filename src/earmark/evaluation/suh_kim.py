@@ -67,7 +67,10 @@ class Experiment:
 
     @cached_property
     def tests(self) -> Sequence[Voice]:
-        return self._voices(self.split.test, self.halves[1], "Making the test clips")
+        voices = self._voices(self.split.test, self.halves[1], "Making the test clips")
+        if not sum(self.pool.map(_tally, voices)):
+            raise NoSpeechError("no speech found in any test recording; check the corpus")
+        return voices
 
     @property
     def refused(self) -> int:

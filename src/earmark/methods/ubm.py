@@ -11,12 +11,14 @@ from earmark.gaussian.adapted import AdaptedSpeakers, Selection, select
 from earmark.methods.classifier import FOLDS, Classifier, Enrolment, Settings, Take, Trace, Voice
 
 COMPONENTS = 256
+FRAMES_A_COMPONENT = 150  # with fewer, each component is one person's, and leaves nothing to adapt
 
 
 def background(enrolment: Enrolment, settings: Settings) -> Mixture:
     if settings.background:
         return settings.background
-    size = settings.components or COMPONENTS
+    frames = sum(enrolment.pool.map(len, enrolment.shards))
+    size = settings.components or min(COMPONENTS, 1 + frames // FRAMES_A_COMPONENT)
     return em.train(enrolment.shards, size, enrolment.pool, stage="Training the background")
 
 

@@ -15,8 +15,8 @@ from earmark.mce import Backward, Loss, SoftRivals, descend
 from earmark.methods.classifier import Enrolment, Settings, Voice
 from earmark.methods.ubm import Ubm, adapted_means, at_most, means_without_each_fold
 
-LOSS = Loss(SoftRivals(eta=100), gamma=20)
-STEPS = {"weights": 0.03, "means": 0.01, "variances": 0.01}
+LOSS = Loss(SoftRivals(eta=100), gamma=5)
+STEPS = {"weights": 0.06, "means": 0.005, "variances": 0.005}
 PARTS = tuple(STEPS)
 PASSES = 2
 MOST_EXAMPLES = 15_000  # in all; beyond this they are thinned
