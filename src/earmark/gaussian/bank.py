@@ -12,6 +12,7 @@ from earmark.gaussian.mixture import Mixture, expand
 from earmark.jit import exp32, kernel, log32, wide_vectors
 
 _BLOCK = 256  # frames
+_ROWS = 32  # components in one matrix product, as one for each small mixture would be slow
 _LANES = 32  # a block is padded to whole vector registers
 
 
@@ -43,7 +44,7 @@ def join(mixtures: Sequence[Mixture]) -> Mixture:
 def _log_likelihoods(terms: Array, coefficients: Array, bounds: Array, wanted: Array) -> Array:
     # The inner loops run over frames, so they vectorise however few or uneven the mixtures are.
     wide_vectors()
-    out = np.empty((len(wanted), len(terms)), np.float32)
+    out = np.empty((len(wanted), -(-len(terms) // _LANES) * _LANES), np.float32)
     for start in range(0, len(terms), _BLOCK):
         n = min(_BLOCK, len(terms) - start)
         lanes = -(-n // _LANES) * _LANES
@@ -51,20 +52,24 @@ def _log_likelihoods(terms: Array, coefficients: Array, bounds: Array, wanted: A
         for t in range(n):
             for w in range(len(block)):
                 block[w, t] = terms[start + t, w]
-        densities = np.empty(((bounds[1:] - bounds[:-1]).max(), lanes), np.float32)
+        densities = np.empty((max(_ROWS, (bounds[1:] - bounds[:-1]).max()), lanes), np.float32)
         top, mass = np.empty(lanes, np.float32), np.empty(lanes, np.float32)
+        low = high = 0  # the components now in `densities`
         for row in range(len(wanted)):
             first, last = bounds[wanted[row]], bounds[wanted[row] + 1]
-            np.dot(coefficients[first:last], block, densities[: last - first])
+            if first < low or last > high:
+                low, high = first, max(last, min(first + _ROWS, len(coefficients)))
+                np.dot(coefficients[low:high], block, densities[: high - low])
+            first, last = first - low, last - low
             for t in range(lanes):
-                top[t], mass[t] = densities[0, t], 0
-            for c in range(1, last - first):
+                top[t], mass[t] = densities[first, t], 0
+            for c in range(first + 1, last):
                 for t in range(lanes):
                     top[t] = densities[c, t] if densities[c, t] > top[t] else top[t]
-            for c in range(last - first):
+            for c in range(first, last):
                 for t in range(lanes):
                     mass[t] += exp32(densities[c, t] - top[t])
             target = out[row, start:]
-            for t in range(n):
+            for t in range(lanes):
                 target[t] = top[t] + log32(mass[t])
-    return out
+    return out[:, : len(terms)]

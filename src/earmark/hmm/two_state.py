@@ -14,39 +14,49 @@ INITIAL_FRAMES, FINAL_FRAMES = 3, 5
 # A minimum duration is a chain of places, of which only the last may repeat; the two chains form a ring.
 _PLACES = INITIAL_FRAMES + FINAL_FRAMES
 _LAST_INITIAL, _LAST_FINAL = INITIAL_FRAMES - 1, _PLACES - 1
+_LANES = 16  # speakers searched together, one to each lane of a vector register
 
 
 def best_scores(emissions: Array) -> Array:
     """[S]."""
-    return np.asarray(_forward(np.ascontiguousarray(emissions))[0].max(0))
+    return np.asarray(_forward(emissions, None).max(0))
 
 
 def best_paths(emissions: Array) -> Array:
     """[T, S]: 0 in an initial and 1 in a final."""
-    scores, stayed = _forward(np.ascontiguousarray(emissions))
-    return _trace_back(stayed, scores.argmax(0))
+    stayed = np.empty(emissions.shape, bool)
+    return _trace_back(stayed, _forward(emissions, stayed).argmax(0))
 
 
 @kernel
-def _forward(emissions: Array) -> tuple[Array, Array]:
+def _forward(emissions: Array, stayed: Array | None) -> Array:
+    """The best score that ends in each place: [places, S]. `stayed` notes where a last place repeated."""
     wide_vectors()
     _, frames, speakers = emissions.shape
-    scores, before = np.zeros((_PLACES, speakers), np.float32), np.zeros((_PLACES, speakers), np.float32)
-    stayed = np.empty(emissions.shape, np.bool_)
-    for t in range(frames):
-        scores, before = before, scores
-        for place in range(_PLACES):
-            state = int(place > _LAST_INITIAL)
-            out, moving, staying = scores[place], before[place - 1], before[place]
-            emitted, choices = emissions[state, t], stayed[state, t]
-            if place in (_LAST_INITIAL, _LAST_FINAL):
-                for s in range(speakers):
-                    stay = staying[s] > moving[s]
-                    out[s], choices[s] = (staying[s] if stay else moving[s]) + emitted[s], stay
-            else:
-                for s in range(speakers):
-                    out[s] = moving[s] + emitted[s]
-    return scores, stayed
+    out = np.empty((_PLACES, speakers), np.float32)
+    scores, emitted = np.empty(_PLACES * _LANES, np.float32), np.zeros((frames, 2 * _LANES), np.float32)
+    for first in range(0, speakers, _LANES):
+        lanes = min(_LANES, speakers - first)
+        for state in range(2):
+            for s in range(lanes):
+                for t in range(frames):
+                    emitted[t, state * _LANES + s] = emissions[state, t, first + s]
+        scores[:] = 0
+        for t in range(frames):
+            if stayed is not None:
+                for state, last in enumerate((_LAST_INITIAL * _LANES, _LAST_FINAL * _LANES)):
+                    for s in range(lanes):
+                        stayed[state, t, first + s] = scores[last + s] > scores[last - _LANES + s]
+            for s in range(_LANES):
+                moving = scores[_LAST_FINAL * _LANES + s]
+                for place in range(_PLACES):
+                    staying = scores[place * _LANES + s]
+                    if place in (_LAST_INITIAL, _LAST_FINAL) and staying > moving:
+                        moving = staying
+                    scores[place * _LANES + s] = moving + emitted[t, (place > _LAST_INITIAL) * _LANES + s]
+                    moving = staying
+        out[:, first : first + lanes] = scores.reshape(_PLACES, _LANES)[:, :lanes]
+    return out
 
 
 @kernel
