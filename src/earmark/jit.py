@@ -13,8 +13,7 @@ import numpy as np
 from llvmlite import ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
-
-from earmark.arrays import Array
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lanes = Any
@@ -93,15 +92,15 @@ def _prefetch(builder: Any, pointer: Any) -> None:
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, to_read, second_level, data)
 
 
-load: Callable[[Array, tuple[Any, ...]], Lanes] = intrinsic(
+load: Callable[[NDArray[Any], tuple[Any, ...]], Lanes] = intrinsic(
     lambda _, array, index: _access(_load, _lanes, array, index)
 )
-store: Callable[[Array, tuple[Any, ...], Lanes], None] = intrinsic(
+store: Callable[[NDArray[Any], tuple[Any, ...], Lanes], None] = intrinsic(
     lambda _, array, index, x: _access(
         lambda ll, at, x: ll.store(x, at, align=4), numba.void, array, index, x
     )
 )
-prefetch: Callable[[Array, tuple[Any, ...]], None] = intrinsic(
+prefetch: Callable[[NDArray[Any], tuple[Any, ...]], None] = intrinsic(
     lambda _, array, index: _access(_prefetch, numba.void, array, index)
 )
 
@@ -223,7 +222,7 @@ register_jitable(whole_lanes)
 
 
 @inline
-def aligned(shape: tuple[int, ...]) -> Array:
+def aligned(shape: tuple[int, ...]) -> NDArray[Any]:
     """Float32 zeros that begin on a cache line: lanes that straddle two lines load at half speed."""
     size = 1
     for length in shape:
