@@ -1,0 +1,47 @@
+"""The command line: parse, call, format. Commands import what they need when they run."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+
+import typer
+
+from earmark.cli import align, asking, keeping, reproduce, research
+from earmark.errors import EarmarkError, UsageError
+
+app = typer.Typer(
+    help="Tell who is speaking: enrol voices, then name the speaker of a recording or say unknown.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Recognise": [asking.demo, keeping.enroll, asking.identify, asking.verify],
+    "Keep a gallery": [
+        keeping.list_,
+        keeping.remove,
+        keeping.rename,
+        keeping.merge,
+        keeping.check,
+        keeping.train,
+    ],
+    "Research": [research.background, reproduce.reproduce, align.align],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+
+
+def main() -> None:
+    # earmark runs its own threads, and BLAS's idle ones would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logger = logging.getLogger("earmark")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except (EarmarkError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -36,7 +36,7 @@ def _one_a_frame(mfcc: Mfcc, clip: Clip) -> Array:
 
 @dataclass(frozen=True)
 class Modern:
-    """Cepstra and deltas of the clip's own filter bank between `low` and `high` Hz, less their mean."""
+    """Cepstra of the clip's own filter bank between `low` and `high` Hz, with deltas of the first few."""
 
     low: float
     high: float
@@ -44,10 +44,18 @@ class Modern:
     moving: int
 
     def __call__(self, clip: Clip) -> Array:
+        return self.frames(clip.fbank, clip.speech)
+
+    def frames(self, fbank: Array, speech: Array | slice = slice(None)) -> Array:
         first, last = np.searchsorted(BANK.centres, [self.low, self.high])
-        static = clip.fbank[:, first:last] @ cosine_basis(int(last - first), self.cepstra)
-        return np.hstack([static - static[clip.speech].mean(0), deltas(static[:, : self.moving])])
+        power = np.exp(fbank[:, first:last])
+        # What lies far below a bin's usual power is room and noise, so it is masked alike everywhere.
+        power += _MASK * power[speech].mean(0)
+        static = np.log(power, out=power) @ cosine_basis(int(last - first), self.cepstra)
+        # The mean is part voice and part microphone: removing half beat both keeping and removing it.
+        return np.hstack([static - static[speech].mean(0) / 2, deltas(static[:, : self.moving])])
 
 
-WIDE = Modern(40, 7600, 32, 16)
-NARROW = Modern(120, 3800, 26, 16)
+_MASK = 0.003
+WIDE = Modern(40, 7600, 34, 14)
+NARROW = Modern(60, 3800, 30, 18)

@@ -1,0 +1,95 @@
+"""Commands that ask who is speaking."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli import options as o
+from earmark.cli.keeping import show_enrolled
+from earmark.cli.output import Columns, Row, note, show
+
+UNKNOWN = "unknown"
+
+
+def _candidates(row: Row) -> str:
+    return ", ".join(f"{candidate['speaker']} ({candidate['probability']:.2f})" for candidate in row["candidates"])
+
+
+_MATCH: Columns = {
+    "speaker": lambda row: row["speaker"] or UNKNOWN,
+    "probability": None,
+    "speech_seconds": None,
+    "candidates": _candidates,
+    "others": lambda row: ", ".join(name or UNKNOWN for name in row["others"]),
+}
+
+
+def with_source(columns: Columns, channel: str | None, as_csv: bool) -> Columns:
+    return {
+        "path": None,
+        **({"channel": None} if channel else {}),
+        **columns,
+        **({"error": None} if as_csv else {}),
+    }
+
+
+def identify(
+    gallery: o.GalleryPath,
+    sources: o.Sources,
+    top: Annotated[int, typer.Option(metavar="K", help="How many candidates to list.")] = 3,
+    false_accept: o.FalseAccept = 0.01,
+    closed_set: Annotated[bool, typer.Option("--closed-set", help="Always name the best candidate.")] = False,
+    channel: o.Channel = None,
+    model: o.Model = None,
+    jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    as_json: o.Json = False,
+    as_csv: o.Csv = False,
+) -> None:
+    """Name the speaker of each recording, or say unknown."""
+    with o.working(jobs, cluster) as pool:
+        matches = o.existing(gallery, model, pool).identify_all(
+            sources, top=top, false_accept=false_accept, closed_set=closed_set, channel=o.channel_of(channel)
+        )
+        failed = show((match.as_json() for match in matches), with_source(_MATCH, channel, as_csv), as_json, as_csv)
+    raise typer.Exit(int(failed))
+
+
+def verify(
+    gallery: o.GalleryPath,
+    name: o.Name,
+    sources: o.Sources,
+    false_accept: o.FalseAccept = 0.01,
+    channel: o.Channel = None,
+    model: o.Model = None,
+    jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    as_json: o.Json = False,
+    as_csv: o.Csv = False,
+) -> None:
+    """Test the claim that NAME speaks in each recording. Exit status 3 if any is rejected."""
+    with o.working(jobs, cluster) as pool:
+        opened = o.existing(gallery, model, pool)
+        results = list(opened.verify_all(name, sources, false_accept=false_accept, channel=o.channel_of(channel)))
+    columns = with_source(dict.fromkeys(["speaker", "accepted", "probability"]), channel, as_csv)
+    failed = show([result.as_json() for result in results], columns, as_json, as_csv)
+    raise typer.Exit(1 if failed else 0 if all(results) else 3)
+
+
+def demo(as_json: o.Json = False) -> None:
+    """Enrol three bundled synthetic voices, identify new clips of them, and reject a stranger. Works offline."""
+    from earmark.data import DEMO
+    from earmark.gallery import Gallery
+
+    with tempfile.TemporaryDirectory() as scratch:
+        gallery = Gallery(Path(scratch, "demo.db"), "builtin")
+        note("Enrolling three synthetic voices, as `earmark enroll voices.db FOLDER` would:")
+        enrolled = gallery.enroll_all(DEMO / "enroll")
+        if not as_json:
+            show_enrolled(enrolled)
+        note("\nIdentifying new clips, as `earmark identify voices.db CLIP...` would:")
+        rows = [replace(m, path=Path(m.path).name).as_json() for m in gallery.identify_all(DEMO / "test")]
+    show(rows, with_source(_MATCH, None, False), as_json)

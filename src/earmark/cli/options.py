@@ -1,0 +1,59 @@
+"""Arguments and options that several commands take."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from earmark.cli.output import progress
+from earmark.errors import UsageError
+from earmark.methods import METHODS
+from earmark.parallel import Pool
+
+if TYPE_CHECKING:
+    from earmark.gallery import Gallery
+
+GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery's file.", readable=False)]
+Name = Annotated[str, typer.Argument(help="An enrolled speaker.")]
+Sources = Annotated[
+    list[str],
+    typer.Argument(metavar="SOURCE...", help="Audio or video files, folders, CSV lists, Kaldi directories, or -."),
+]
+Channel = Annotated[
+    str | None,
+    typer.Option(metavar="N|each", help="One channel, counted from 0, or each in turn. Default: a mix."),
+]
+FalseAccept = Annotated[float, typer.Option(metavar="RATE", help="The share of strangers' clips that may get a name.")]
+METHOD_HELP = f"auto, {', '.join(METHODS)}."
+Preset = Annotated[str | None, typer.Option(help="suh-kim or wang-fan: a paper's front end and sizes.")]
+Components = Annotated[int | None, typer.Option(help="Gaussians in a mixture, for the papers' methods.")]
+Classes = Annotated[int | None, typer.Option(help="Acoustic classes, for dsw and dsw-plus.")]
+Background = Annotated[Path | None, typer.Option(help="A file from `earmark background`.")]
+Model = Annotated[Path | None, typer.Option(help="The neural model's file. Default: EARMARK_MODEL, or a download.")]
+Jobs = Annotated[int | None, typer.Option(help="Threads. Default: one a core.")]
+Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
+Json = Annotated[bool, typer.Option("--json", help="One JSON object a line.")]
+Csv = Annotated[bool, typer.Option("--csv", help="A table for spreadsheets.")]
+
+
+def channel_of(text: str | None) -> int | Literal["each"] | None:
+    if text is None or text.isdecimal():
+        return None if text is None else int(text)
+    if text != "each":
+        raise UsageError(f"--channel is a number from 0, or each; not {text!r}")
+    return "each"
+
+
+@contextmanager
+def working(jobs: int | None, cluster: str | None = None) -> Iterator[Pool]:
+    """A pool that shows its progress."""
+    with progress() as bars:
+        yield Pool(jobs, bars)
+
+
+def existing(path: Path, model: Path | None = None, pool: Pool | None = None) -> "Gallery":
+    from earmark.gallery import Gallery
+
+    return Gallery(path, model=model, pool=pool, create=False)

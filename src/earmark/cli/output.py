@@ -1,0 +1,117 @@
+"""Results on standard output; notes and progress on standard error."""
+
+import csv
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from earmark.errors import UsageError
+from earmark.parallel import Progress
+
+if TYPE_CHECKING:
+    from rich.progress import Progress as Bars
+
+R = TypeVar("R")
+Row = Mapping[str, Any]
+Columns = Mapping[str, Callable[[Row], Any] | None]
+"""Each column's heading, and how to get it from a row if not by that key."""
+
+_PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
+
+
+def note(message: object) -> None:
+    print(message, file=sys.stderr)
+
+
+def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: bool = False) -> bool:
+    """Print rows as they come, or as one table on a terminal. Returns whether any was an error."""
+    if as_json and as_csv:
+        raise UsageError("choose --json or --csv, not both")
+    terminal = sys.stdout.isatty() and not as_csv
+    sheet, table, failed = csv.writer(sys.stdout, lineterminator="\n"), [], False
+    if not as_json and not terminal:
+        sheet.writerow(columns) if as_csv else print(*columns, sep="\t")
+    for row in rows:
+        if "error" in row:
+            failed = True
+            note(f"error: {row['path']}: {row['error']}")
+        if as_json:
+            print(json.dumps(row, ensure_ascii=False), flush=True)
+            continue
+        cells = [row.get(key) if get is None or "error" in row else get(row) for key, get in columns.items()]
+        if as_csv:
+            sheet.writerow(map(spreadsheet_text, cells))
+        elif terminal and "error" not in row:
+            table.append(cells)
+        elif "error" not in row:
+            print(*map(_text, cells), sep="\t")
+    if table:
+        _print_table(list(columns), table)
+    return failed
+
+
+def spreadsheet_text(cell: Any) -> Any:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    return "" if cell is None else f"{cell:.2f}" if isinstance(cell, float) else str(cell)
+
+
+def _print_table(headings: list[str], rows: list[list[Any]]) -> None:
+    from rich.box import SIMPLE_HEAD
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=SIMPLE_HEAD, show_edge=False)
+    shown = [n for n in range(len(headings)) if any(row[n] not in (None, "") for row in rows)]
+    for n in shown:
+        justify: Any = "right" if type(rows[0][n]) in (int, float) else "left"
+        table.add_column(headings[n].replace("_", " "), justify=justify, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_text(row[n])) for n in shown))
+    Console().print(table)
+
+
+@contextmanager
+def progress() -> Iterator[Progress | None]:
+    """Bars for the stages that take a while, if standard error is a terminal."""
+    bars: Bars | None = None
+
+    def track(results: Iterable[R], total: int, stage: str) -> Iterator[R]:
+        nonlocal bars
+        start, task = time.monotonic(), None
+        for done, result in enumerate(results, 1):
+            if task is None and time.monotonic() - start > _PATIENCE:
+                bars = bars or _bars()
+                task = bars.add_task(stage, total=total)
+                bars.start()
+            if bars and task is not None:
+                bars.update(task, completed=done)
+                if done == total:
+                    bars.remove_task(task)
+                    if not bars.tasks:
+                        bars.stop()
+            yield result
+
+    try:
+        yield track if sys.stderr.isatty() else None
+    finally:
+        if bars:
+            bars.stop()
+
+
+def _bars() -> "Bars":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn
+    from rich.progress import Progress as Bars
+
+    columns = *Bars.get_default_columns(), MofNCompleteColumn()
+    return Bars(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())

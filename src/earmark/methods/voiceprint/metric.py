@@ -1,0 +1,47 @@
+"""How embeddings are compared: within-speaker whitening, cosine, and symmetric score normalisation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from earmark.arrays import Array
+from earmark.methods.voiceprint.evidence import unit
+
+_SHRINKAGE = 1.0  # towards no whitening, in units of the mean within-speaker variance
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """The mean of unit embeddings, and their covariance within and between speakers."""
+
+    centre: Array
+    within: Array
+    between: Array
+
+    @classmethod
+    def of(cls, speakers: list[Array]) -> Self:
+        speakers = [unit(embeddings.astype(np.float32)) for embeddings in speakers]
+        means = np.array([embeddings.mean(0) for embeddings in speakers])
+        residuals = np.concatenate([embeddings - mean for embeddings, mean in zip(speakers, means, strict=True)])
+        spread = means - means.mean(0)
+        return cls(means.mean(0), residuals.T @ residuals / len(residuals), spread.T @ spread / len(spread))
+
+    def toward(self, other: "Metric", share: float) -> "Metric":
+        pairs = (self.centre, other.centre), (self.within, other.within), (self.between, other.between)
+        return Metric(*(mine + share * (theirs - mine) for mine, theirs in pairs))
+
+    def project(self, embeddings: Array) -> tuple[Array, Array]:
+        """Unit vectors, and for each the inverse spread of its cosines to strangers."""
+        whitening, strangers = self._transforms
+        vectors = unit((unit(embeddings) - self.centre) @ whitening)
+        return vectors, (np.einsum("...d,...d", vectors @ strangers, vectors) + 1e-6) ** -0.5
+
+    @cached_property
+    def _transforms(self) -> tuple[Array, Array]:
+        identity = np.eye(len(self.centre), dtype=np.float32)
+        within = self.within + (_SHRINKAGE * np.trace(self.within) / len(identity) + 1e-9) * identity
+        whitening = np.linalg.cholesky(np.linalg.inv(within))
+        between = whitening.T @ self.between @ whitening
+        return whitening, between / (np.trace(between) + 1e-9)

@@ -1,0 +1,1 @@
+"""Enrolled speakers in memory, and the answers that they give."""

@@ -1,0 +1,148 @@
+"""The order of work: mixtures, evidence, then for each band the channel subspace, weights and calibration."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import itemgetter
+
+import numpy as np
+
+from earmark.arrays import Array, Arrays
+from earmark.audio import read
+from earmark.corpus import Recording
+from earmark.data import DEMO
+from earmark.decision.background import Background, Band, shipped
+from earmark.decision.fitting import Decisions, fit
+from earmark.errors import UsageError
+from earmark.features import Clip
+from earmark.gaussian import Mixture, em
+from earmark.gaussian.adapted import classify
+from earmark.methods.voiceprint.channel import Channels
+from earmark.methods.voiceprint.evidence import CLASSES, COMPONENTS, LENGTH, Evidence
+from earmark.methods.voiceprint.extractor import Extractor
+from earmark.methods.voiceprint.fusion import STARTING_WEIGHTS, stranger_spread, train_weights
+from earmark.methods.voiceprint.metric import Metric
+from earmark.parallel import Pool
+from earmark.training import examples
+from earmark.training.examples import LABELS, ROOM_SIZE, Source
+from earmark.training.trials import Trials
+
+FEWEST_SPEAKERS = 2 * ROOM_SIZE
+_MOST_SPEAKERS, _MOST_EXAMPLES = 600, 32_000  # for all but the mixtures, which hear every recording
+_FRAMES = 1_000_000  # about as many as each mixture is trained on
+
+
+def train_background(
+    recordings: Sequence[Recording], pool: Pool, network: Callable[[Array], Array] | None = None
+) -> Background:
+    sources = _sources(recordings)
+    sample = [sound for s in sources[:: len(sources) // 40 + 1] for sound in examples.speech(s)]
+    if not sample:
+        raise UsageError("these recordings hold no speech to train a background on")
+    crowd = [sound.at(16000).samples[:64000] for sound in sample]
+    frames_in_all = 400 * len(sources) * np.mean([sound.seconds for sound in sample])
+    batches = [sources[n : n + 40] for n in range(0, len(sources), 40)]
+    kept = pool.keep(partial(examples.frames, _FRAMES / frames_in_all, crowd), batches, "Reading")
+    mixtures, classes = zip(*(_mixture(pool.keep(itemgetter(wide), kept), pool) for wide in (0, 1)), strict=True)
+    del kept
+    evidence, labels = _evidence(sources, Extractor(mixtures, network=network), crowd, pool)
+    methods = ["builtin", "neural", "fusion"] if network else ["builtin"]
+    bands = [
+        fit_band(mixtures[wide], classes[wide], evidence, labels, np.flatnonzero(evidence.wide == wide), methods)
+        for wide in pool.track(range(1 + (evidence.wide.mean() > 0.2)), 2, "Calibrating")
+    ]
+    if len(bands) == 1:  # telephone audio teaches nothing about the wide band
+        bands.append(shipped().bands[1])
+    return Background.of(tuple(bands), _probe(network) if network else {})
+
+
+def _sources(recordings: Sequence[Recording]) -> list[Source]:
+    speakers: dict[str | None, int] = {}
+    sessions: dict[str | None, int] = {}
+    sources = [
+        Source(r, speakers.setdefault(r.speaker, len(speakers)), sessions.setdefault(r.session, len(sessions)), n)
+        for n, r in enumerate(recordings)
+    ]
+    repeated = int((np.bincount([source.speaker for source in sources], minlength=1) > 1).sum())
+    if repeated < FEWEST_SPEAKERS:
+        raise UsageError(
+            f"a background needs {FEWEST_SPEAKERS} speakers with two recordings or more, and there are {repeated}; "
+            "add speakers, or use the shipped background"
+        )
+    return sorted(sources, key=lambda source: source.speaker)
+
+
+def _mixture(shards: Sequence[Array], pool: Pool) -> tuple[Mixture, Array]:
+    """The mixture, and which acoustic class each of its components belongs to."""
+    if sum(pool.map(len, shards)) < 100 * COMPONENTS:
+        return shipped().bands[1].mixture, shipped().bands[1].classes
+    mixture = em.train(shards, COMPONENTS, pool, stage="Training a mixture")
+    members = classify(em.train(shards, CLASSES, pool), mixture.means)
+    mixture = Mixture(**{name: array.astype(np.float32) for name, array in mixture.arrays().items()})
+    return mixture, (members == np.arange(CLASSES)[:, None]).astype(np.float32)
+
+
+def _evidence(sources: list[Source], extractor: Extractor, crowd: list[Array], pool: Pool) -> tuple[Evidence, Array]:
+    """Of whole rooms of speakers, and of each one's recordings in turn until there are enough."""
+    every = sources[-1].speaker // _MOST_SPEAKERS + 1
+    every += every % 2 == 0  # odd, so that both folds keep their rooms
+    sources = [source for source in sources if source.speaker // ROOM_SIZE % every == 0]
+    turns = np.concatenate([np.arange(count) for count in np.bincount([source.speaker for source in sources])])
+    sources = [sources[n] for n in np.argsort(turns, kind="stable")]
+    values, labels = np.empty((_MOST_EXAMPLES, LENGTH), np.float16), np.empty(_MOST_EXAMPLES, LABELS)
+    found = (e for some in pool.map(partial(examples.examples, extractor, crowd), sources, "Analysing") for e in some)
+    count = 0
+    for count, example in zip(range(1, _MOST_EXAMPLES + 1), found, strict=False):
+        values[count - 1], labels[count - 1] = example
+    return Evidence(values[:count]), labels[:count]
+
+
+def fit_band(
+    mixture: Mixture, classes: Array, evidence: Evidence, labels: Array, rows: Array, methods: list[str]
+) -> Band:
+    """Weights and thresholds come from trials whose speakers the subspace and the metric never heard."""
+    fold = labels["speaker"][rows] // ROOM_SIZE % 2
+    folds = [_trials(evidence, labels, rows[fold == n], rows[fold != n], classes) for n in (0, 1)]
+    weights = {method: _weights([plain for plain, _ in folds], STARTING_WEIGHTS[method]) for method in methods}
+    calibrations = {}
+    for method in methods:
+        rng = np.random.default_rng(0)
+        decisions: list[tuple[Array, Array, int]] = []
+        for trials in (trials for both in folds for trials in both):
+            decisions += trials.decisions(weights[method], trials.twins(weights[methods[-1]]), rng)
+        calibrations[method] = fit(Decisions(*map(np.array, zip(*decisions, strict=True))))
+    del folds
+    return Band(mixture, classes, *_subspaces(evidence, labels, rows), weights, calibrations)
+
+
+def _subspaces(evidence: Evidence, labels: Array, rows: Array) -> tuple[Channels, Metric]:
+    rows = rows[labels["whole"][rows]]
+    speakers = labels["speaker"][rows]
+    clips = [Evidence(evidence.values[rows[speakers == speaker]]) for speaker in np.unique(speakers)]
+    return Channels.train(clips), Metric.of([own.embedding for own in clips])
+
+
+def _trials(evidence: Evidence, labels: Array, tested: Array, heard: Array, classes: Array) -> tuple[Trials, ...]:
+    channels, metric = _subspaces(evidence, labels, heard)
+    clips = Evidence(evidence.values[tested])
+    for start in range(0, len(clips), 512):
+        block = clips[start : start + 512]
+        channels.remove(block)
+        clips.values[start : start + 512] = block.values
+    return tuple(Trials.of(clips, labels[tested], metric, classes, shared_room) for shared_room in (False, True))
+
+
+def _weights(folds: list[Trials], start: Array) -> Array:
+    """The mean over folds, scaled so that strangers' scores have a spread of 1."""
+    scaled = []
+    for trials in folds:
+        # Clips from the enrolment's own sitting overrate the mixture, so those from another day count most.
+        rows = np.concatenate([np.flatnonzero(trials.unheard)[::3], np.flatnonzero(trials.other_day)])
+        terms, labels = trials.terms[rows].astype(np.float32), trials.truth[rows]
+        weights = train_weights(terms, labels, start, reach=1.0)
+        scaled.append(weights / stranger_spread(terms, labels, weights))
+    return np.asarray(np.mean(scaled, axis=0), np.float32)
+
+
+def _probe(network: Callable[[Array], Array]) -> Arrays:
+    fbank = Clip.of(read(DEMO / "test" / "stranger.opus")).speech_fbank[:100]
+    return {"fbank": fbank, "embedding": network(fbank)}
