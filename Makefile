@@ -1,0 +1,43 @@
+# Needs only Python 3.11 or later. Everything is installed into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/earmark-dev
+SHARED ?= ../shared
+PROTOCOLS ?= $(CACHE)/protocols
+
+.PHONY: demo test lint setup bench
+.DELETE_ON_ERROR:
+
+demo: $(VENV)/.base
+	$(BIN)/earmark demo
+
+test: lint
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 $(PYTEST)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: $(VENV)/.dev
+
+# For example: make bench BENCH="em mfcc --quick". See BENCH=--help.
+bench: setup $(PROTOCOLS)/mandarin/test.csv
+	$(BIN)/python -m benchmarks.run $(PROTOCOLS) --peers $(CACHE)/peers $(BENCH)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	touch $@ $(VENV)/.base
+
+$(PROTOCOLS)/mandarin/test.csv: | setup
+	$(BIN)/python -m pip install --quiet soxr
+	$(BIN)/python $(SHARED)/tools/protocols.py $(SHARED)/data $(PROTOCOLS) phone200 books mandarin
