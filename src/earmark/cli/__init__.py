@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from earmark.cli import align, asking, keeping, reproduce, research
+from earmark.cli import align, asking, evaluate, keeping, reproduce, research
 from earmark.errors import EarmarkError, UsageError
 
 app = typer.Typer(
@@ -26,7 +26,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         keeping.check,
         keeping.train,
     ],
-    "Research": [research.background, reproduce.reproduce, align.align],
+    "Research": [evaluate.evaluate, research.background, reproduce.reproduce, align.align],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
