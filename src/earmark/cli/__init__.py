@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from earmark.cli import align, asking, evaluate, keeping, reproduce, research
+from earmark.cli import align, asking, evaluate, explain, keeping, reproduce, research
 from earmark.errors import EarmarkError, UsageError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Recognise": [asking.demo, keeping.enroll, asking.identify, asking.verify],
+    "Recognise": [asking.demo, keeping.enroll, asking.identify, asking.verify, explain.explain],
     "Keep a gallery": [
         keeping.list_,
         keeping.remove,

@@ -1,0 +1,40 @@
+"""`earmark explain`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli import options as o
+from earmark.cli.asking import UNKNOWN
+from earmark.cli.output import Columns, note, show
+
+_COLUMNS: Columns = {
+    "path": None,
+    "speaker": lambda row: row["speaker"] or UNKNOWN,
+    "probability": None,
+    "experts": lambda row: ", ".join(f"{e['expert']} ({100 * e['share']:.0f} %)" for e in row["experts"]),
+}
+
+
+def explain(
+    gallery: o.GalleryPath,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="An audio or video file, or -.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", dir_okay=False, help="A .png or .html file. Default: NAME.explain.html, here."),
+    ] = None,
+    false_accept: o.FalseAccept = 0.01,
+    channel: Annotated[int | None, typer.Option(metavar="N", help="One channel, from 0. Default: a mix.")] = None,
+    model: o.Model = None,
+    as_json: o.Json = False,
+) -> None:
+    """Draw how a recording's scores came about, frame by frame and expert by expert."""
+    from earmark.explain.explanation import is_png
+
+    out = out or Path(f"{'stdin' if file == '-' else Path(file).stem}.explain.html")
+    is_png(out)  # refuses another suffix now, not after the work
+    explanation = o.existing(gallery, model).explain(file, false_accept=false_accept, channel=channel)
+    explanation.save(out)
+    show([explanation.as_json()], _COLUMNS, as_json)
+    note(f"The explanation is in {out}")
