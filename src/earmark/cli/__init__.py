@@ -8,6 +8,7 @@ from collections.abc import Callable
 import typer
 
 from earmark.cli import align, asking, evaluate, explain, keeping, reproduce, research
+from earmark.cli.output import Notes, note
 from earmark.errors import EarmarkError, UsageError
 
 app = typer.Typer(
@@ -25,6 +26,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         keeping.merge,
         keeping.check,
         keeping.train,
+        keeping.export,
     ],
     "Research": [evaluate.evaluate, research.background, reproduce.reproduce, align.align],
 }
@@ -37,11 +39,14 @@ def main() -> None:
     # earmark runs its own threads, and BLAS's idle ones would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logger = logging.getLogger("earmark")
-    logger.addHandler(logging.StreamHandler())
+    logger.addHandler(Notes())
     logger.setLevel(logging.INFO)
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (EarmarkError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        note(f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        note("error: out of memory; try fewer --jobs, or fewer recordings at a time")
+        sys.exit(1)

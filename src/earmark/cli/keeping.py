@@ -1,12 +1,13 @@
 """Commands that fill and tidy a gallery."""
 
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from earmark.cli import options as o
-from earmark.cli.output import note, show
+from earmark.cli.output import note, require_one_format, show
 
 if TYPE_CHECKING:
     from earmark.gallery import Enrolled
@@ -35,6 +36,7 @@ def enroll(
     from earmark.corpus import recordings
     from earmark.gallery import Gallery
 
+    require_one_format(as_json, as_csv)  # before anything is stored
     found = recordings(sources, speaker=speaker, channel=o.channel_of(channel), labelled=True)
     with o.working(jobs, cluster) as pool:
         opened = Gallery(
@@ -116,6 +118,16 @@ def check(gallery: o.GalleryPath, model: o.Model = None, as_json: o.Json = False
         findings = o.existing(gallery, model, pool).check()
     show(map(asdict, findings), dict.fromkeys(["kind", "speaker", "message"]), as_json, as_csv)
     note(f"{len(findings) or 'Nothing'} to look at.")
+
+
+def export(
+    gallery: o.GalleryPath,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+) -> None:
+    """Write out the stored audio, with a list that `enroll` reads."""
+    with o.working(1) as pool:
+        listed = o.existing(gallery, pool=pool).export(folder)
+    note(f"Wrote {listed} and the audio that it lists.")
 
 
 def train(

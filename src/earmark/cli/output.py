@@ -2,6 +2,7 @@
 
 import csv
 import json
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -26,10 +27,21 @@ def note(message: object) -> None:
     print(message, file=sys.stderr)
 
 
-def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: bool = False) -> bool:
-    """Print rows as they come, or as one table on a terminal. Returns whether any was an error."""
+class Notes(logging.Handler):
+    """Looks up standard error each time, because progress bars replace it to keep clear of other lines."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        note(self.format(record))
+
+
+def require_one_format(as_json: bool, as_csv: bool) -> None:
     if as_json and as_csv:
         raise UsageError("choose --json or --csv, not both")
+
+
+def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: bool = False) -> bool:
+    """Print rows as they come, or as one table on a terminal. Returns whether any was an error."""
+    require_one_format(as_json, as_csv)
     terminal = sys.stdout.isatty() and not as_csv
     sheet, table, failed = csv.writer(sys.stdout, lineterminator="\n"), [], False
     if not as_json and not terminal:

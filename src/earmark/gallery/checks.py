@@ -1,19 +1,19 @@
 """Finding what is wrong with an enrolment."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.gallery.cache import Cache, StoredRecording
+from earmark.gallery.cache import Cache
+from earmark.gallery.catalogue import THIN, StoredRecording, advice
 from earmark.methods.voiceprint.evidence import Evidence
 from earmark.methods.voiceprint.profile import PROFILE, profile
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.voiceprints import BandScorer
 
-THIN, PLENTY = 10, 30  # seconds of speech
 _UNLIKE = 0.25  # a recording is suspect if this share of strangers would match its speaker as well
 _ALIKE = 0.0003
 _LEAST = 1.5  # seconds; less speech than this cannot be called unlike
@@ -30,13 +30,7 @@ class Finding:
     other: str | None = None
 
 
-def advice(seconds: float) -> str:
-    if seconds < THIN:
-        return f"too little to be reliable: add speech, up to about {PLENTY} s"
-    return "more would help, best from another day" if seconds < PLENTY else "enough"
-
-
-def outliers(cache: Cache, speakers: dict[int, Collection[int]]) -> Iterator[Finding]:
+def outliers(cache: Cache, speakers: Mapping[int, Collection[int]]) -> Iterator[Finding]:
     """Among the given recordings of each speaker."""
     names, scorers = cache.speakers(), cache.scorers(np.zeros((2, 1), PROFILE))
     for speaker, suspects in speakers.items():

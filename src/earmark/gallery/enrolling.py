@@ -1,23 +1,32 @@
 """Adding recordings to a gallery."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from earmark.arrays import Array
-from earmark.audio import Sound, decode, encode_flac
+from earmark.audio import Sound, encode_flac
 from earmark.corpus import Recording
 from earmark.errors import AudioError, GalleryError
-from earmark.features import clips
-from earmark.gallery.cache import Cache
-from earmark.methods.voiceprint.copies import pieces
+from earmark.gallery import catalogue, checks
+from earmark.gallery.cache import Cache, analyse
 from earmark.methods.voiceprint.evidence import Evidence
 from earmark.methods.voiceprint.extractor import Extractor
 from earmark.recognition.results import Failure, attempt
 
 MOST_SPEAKERS = 10_000
 LONGEST_HOURS = 4  # the audio of one recording has to fit in memory, and in one SQLite value
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    """The speakers concerned as they now stand, and how many recordings were `added` or were there already."""
+
+    speakers: list[catalogue.Speaker]
+    added: int
+    repeats: int
+    failures: list[Failure] = field(default_factory=list)
+    notes: list[checks.Finding] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +36,11 @@ class _Analysed:
     evidence: Array
 
 
-def add(cache: Cache, recordings: Sequence[Recording]) -> tuple[dict[int, list[int]], list[Failure], int]:
-    """The ids of the new recordings by speaker, those that failed, and how many were there already."""
+def add(cache: Cache, recordings: Sequence[Recording]) -> Enrolled:
     db = cache.db
     if len({*cache.speakers().values(), *(recording.speaker for recording in recordings)}) > MOST_SPEAKERS:
         raise GalleryError(f"a gallery holds at most {MOST_SPEAKERS:,} speakers; remove some, or start another")
-    added: dict[int, list[int]] = {}
+    added: dict[int, set[int]] = {}
     failures, repeats = [], 0
     work = partial(attempt, partial(_analyse, cache.toolkit.extractor))
     for result, recording in zip(cache.pool.map(work, recordings, "Enrolling"), recordings, strict=True):
@@ -43,30 +51,25 @@ def add(cache: Cache, recordings: Sequence[Recording]) -> tuple[dict[int, list[i
         match db.execute(query, (result.digest,)).fetchone():
             case None:
                 speaker, stored = _insert(cache, recording, result)
-                added.setdefault(speaker, []).append(stored)
+                added.setdefault(speaker, set()).add(stored)
             case speaker, recording.speaker:
-                added.setdefault(speaker, [])
+                added.setdefault(speaker, set())
                 repeats += 1
             case _, owner:
                 error = f"already enrolled as {owner}; remove it there first, or merge the two speakers"
                 failures.append(Failure(recording.name, error, channel=recording.channel))
-    if changed := [speaker for speaker, new in added.items() if new]:
-        cache.reprofile(changed)
+    if changed := {speaker: new for speaker, new in added.items() if new}:
+        cache.reprofile(list(changed))
         cache.refit(only_if_due=True)
-    return added, failures, repeats
+    speakers = [found for speaker in added for found in catalogue.speakers(db, speaker)]
+    notes = list(checks.outliers(cache, changed))
+    return Enrolled(speakers, sum(map(len, changed.values())), repeats, failures, notes)
 
 
 def _analyse(extractor: Extractor, recording: Recording) -> _Analysed:
     """From the audio as stored, so that a rebuild gives the same models."""
-    flac, digest = encode_flac(_limited(recording.blocks())), hashlib.sha256()
-
-    def hashed() -> Iterator[Sound]:
-        for block in decode(flac):
-            digest.update(block.samples.tobytes())
-            yield block
-
-    evidence = pieces(extractor, clips(hashed()))
-    return _Analysed(flac, digest.digest(), evidence)
+    flac = encode_flac(_limited(recording.blocks()))
+    return _Analysed(flac, *analyse(extractor, Recording(flac)))
 
 
 def _limited(blocks: Iterable[Sound]) -> Iterator[Sound]:
@@ -80,7 +83,7 @@ def _limited(blocks: Iterable[Sound]) -> Iterator[Sound]:
 def _insert(cache: Cache, recording: Recording, analysed: _Analysed) -> tuple[int, int]:
     db, seconds = cache.db, float(Evidence(analysed.evidence).seconds.sum(dtype=float))
     db.execute("INSERT OR IGNORE INTO speakers (name) VALUES (?)", (recording.speaker,))
-    (speaker,) = db.execute("SELECT id FROM speakers WHERE name = ?", (recording.speaker,)).fetchone()
+    speaker = db.value("SELECT id FROM speakers WHERE name = ?", recording.speaker)
     labels = recording.name, recording.session, recording.group, recording.text, recording.gender
     values = speaker, analysed.digest, *labels, seconds
     stored = db.execute("INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid

@@ -1,20 +1,24 @@
 """The public face of a gallery."""
 
 import os
-import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeVar
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from earmark.audio import AudioInput
 from earmark.corpus import Recording, recordings, speaker_name
 from earmark.decision import FALSE_ACCEPT, require_rate
 from earmark.decision.background import Background, shipped
-from earmark.errors import GalleryError, NotEnrolledError, UsageError
-from earmark.gallery import checks, enrolling, store
+from earmark.errors import GalleryError, UsageError
+from earmark.gallery import catalogue, checks, editing, enrolling
+from earmark.gallery.catalogue import Speaker, Stored
 from earmark.gallery.checks import Finding
-from earmark.gallery.keeper import Keeper, log
+from earmark.gallery.database import log
+from earmark.gallery.enrolling import Enrolled
+from earmark.gallery.export import export
+from earmark.gallery.keeper import Keeper
 from earmark.gallery.recipe import ModelPath, Toolkit
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.recognizer import Recognizer
@@ -29,39 +33,6 @@ FilePath = str | os.PathLike[str]
 Source = AudioInput | Recording
 Sources = Source | Iterable[Source]
 Channel = int | Literal["each"] | None
-
-
-@dataclass(frozen=True)
-class Speaker:
-    speaker: str
-    recordings: int
-    speech_seconds: float
-
-    @property
-    def advice(self) -> str:
-        """Whether more speech would help."""
-        return checks.advice(self.speech_seconds)
-
-
-@dataclass(frozen=True)
-class Stored:
-    """One enrolled recording."""
-
-    id: int
-    speaker: str
-    path: str
-    speech_seconds: float
-
-
-@dataclass(frozen=True)
-class Enrolled:
-    """The speakers concerned as they now stand, and how many recordings were `added` or were there already."""
-
-    speakers: list[Speaker]
-    added: int
-    repeats: int
-    failures: list[Failure] = field(default_factory=list)
-    notes: list[Finding] = field(default_factory=list)
 
 
 class Gallery:
@@ -95,12 +66,14 @@ class Gallery:
             recipe = keeper.choose(method, preset, components, classes, own or shipped())
             _ = Toolkit(recipe, own or shipped(), model).extractor  # fails now if the model cannot be had
             self._store.create(recipe.as_json(), own.data if own else None)
+        asked = {"preset": preset, "components": components, "classes": classes}
+        asked["method"] = None if method == "auto" else method
         with self._store.reading() as db:
-            recipe, same_background = keeper.recipe(db), not own or own.digest == keeper.background(db).digest
-        asked = None if method == "auto" else method, preset, components, classes
-        stored = recipe.method, recipe.preset, recipe.components, recipe.classes
-        if not same_background or any(a not in (None, b) for a, b in zip(asked, stored, strict=True)):
-            raise UsageError(f"{self.path}: was set up otherwise, with {recipe.method}; `earmark train` changes that")
+            differing = [key for key, value in asked.items() if value and value != getattr(keeper.recipe(db), key)]
+            if own and own.digest != keeper.background(db).digest:
+                differing.append("background")
+        if differing:
+            raise UsageError(f"{self.path}: has another {differing[0]}; leave that out, or switch with `earmark train`")
 
     @property
     def method(self) -> str:
@@ -124,10 +97,7 @@ class Gallery:
         """Add everyone in folders or lists, in one transaction. Recordings that fail are returned, not raised."""
         found = _expand(sources, speaker=speaker, channel=channel, labelled=True)
         with self._keeper.changing(upgrade=True) as cache:
-            added, failures, repeats = enrolling.add(cache, found)
-            notes = list(checks.outliers(cache, {speaker: set(new) for speaker, new in added.items() if new}))
-            speakers = [_speakers(cache.db, speaker)[0] for speaker in added]
-        return Enrolled(speakers, sum(map(len, added.values())), repeats, failures, notes)
+            return enrolling.add(cache, found)
 
     def identify(
         self,
@@ -187,48 +157,30 @@ class Gallery:
 
     def speakers(self) -> list[Speaker]:
         with self._store.reading() as db:
-            return _speakers(db)
+            return catalogue.speakers(db)
 
     def recordings(self, name: str) -> list[Stored]:
-        query = "SELECT id, ?, path, round(speech_seconds, 2) FROM recordings WHERE speaker = ? ORDER BY id"
         with self._store.reading() as db:
-            return [Stored(*row) for row in db.execute(query, (speaker_name(name), self._id(db, name)))]
+            return catalogue.stored(db, name)
 
     def remove(self, name: str, recording: int | None = None) -> None:
         """Erase a person, or one of their recordings, and refit whatever was pooled from that audio."""
-        with self._store.writing() as db:
-            speaker, cache = self._id(db, name), self._keeper.cache(db)
-            owned = [stored.id for stored in cache.recordings(speaker)]
-            if recording is not None and recording not in owned:
-                raise NotEnrolledError(f"{name} has no recording {recording}; `earmark list` with the name shows them")
-            doomed = [(n,) for n in owned if recording in (None, n)]
-            db.executemany("DELETE FROM evidence WHERE recording = ?", doomed)
-            db.executemany("DELETE FROM recordings WHERE id = ?", doomed)
-            if len(doomed) == len(owned):
-                _forget(db, speaker)
-            if not cache.fresh:
-                cache.clear()  # the next use rebuilds; erasing must not wait for the neural model
-                return
-            cache.reprofile([speaker] if len(doomed) < len(owned) else [])
-            cache.refit()
+        with self._store.writing(erasing=True) as db, one_blas_thread():
+            editing.remove(self._keeper.cache(db), name, recording)
 
     def rename(self, name: str, new_name: str) -> None:
         with self._store.writing() as db:
-            speaker, new_name = self._id(db, name), speaker_name(new_name)
-            if db.execute("SELECT 1 FROM speakers WHERE name = ? AND id != ?", (new_name, speaker)).fetchone():
-                raise GalleryError(f"{new_name} is enrolled already; choose another name, or merge the two")
-            db.execute("UPDATE speakers SET name = ? WHERE id = ?", (new_name, speaker))
+            editing.rename(db, name, new_name)
 
     def merge(self, name: str, into: str) -> None:
         """Give all of `name`'s recordings to `into`."""
         with self._keeper.changing() as cache:
-            source, target = self._id(cache.db, name), self._id(cache.db, into)
-            if source == target:
-                raise UsageError("name two different speakers to merge")
-            cache.db.execute("UPDATE recordings SET speaker = ? WHERE speaker = ?", (target, source))
-            _forget(cache.db, source)
-            cache.reprofile([target])
-            cache.refit()
+            editing.merge(cache, name, into)
+
+    def export(self, folder: FilePath) -> Path:
+        """Write the audio to a new or empty folder. Returns the list there, which `enroll_all` reads."""
+        with self._store.reading() as db:
+            return export(db, Path(folder), self.pool)
 
     def train(
         self,
@@ -241,24 +193,8 @@ class Gallery:
         reanalyse: bool = True,
     ) -> None:
         """Refit everything from the stored audio. Naming a `method` starts afresh from its defaults."""
-        with self._store.writing() as db:
-            if background:
-                store.put(db, "settings", "background", Background.read(background).data)
-            if method is None:
-                old = self._keeper.recipe(db)
-                method = "auto" if old.automatic and old.method == "builtin" else old.method
-                preset, components, classes = (
-                    preset or old.preset,
-                    components or old.components,
-                    classes or old.classes,
-                )
-            recipe = self._keeper.choose(method, preset, components, classes, self._keeper.background(db))
-            store.put(db, "settings", "recipe", recipe.as_json())
-            cache = self._keeper.cache(db)
-            if reanalyse or not cache.fresh:
-                cache.rebuild()
-            else:
-                cache.refit()
+        own = Background.read(background) if background else None
+        self._keeper.train(method, preset, components, classes, own, reanalyse)
 
     def check(self) -> list[Finding]:
         """Mislabelled recordings, one voice under two names, and thin enrolments."""
@@ -275,7 +211,7 @@ class Gallery:
         require_rate(false_accept)
         recognizer, name = self.recognizer(), speaker_name(name)
         if name not in recognizer.names:
-            raise self._nobody(name)
+            raise catalogue.nobody(name)
         return partial(recognizer.verify, recognizer.names.index(name), false_accept=false_accept)
 
     def _each(
@@ -283,25 +219,18 @@ class Gallery:
     ) -> Iterator[R | Failure]:
         return self.pool.map(partial(attempt, work), _expand(sources, channel=channel), stage)
 
-    def _id(self, db: sqlite3.Connection, name: str) -> int:
-        if row := db.execute("SELECT id FROM speakers WHERE name = ?", (speaker_name(name),)).fetchone():
-            return int(row[0])
-        raise self._nobody(name)
-
-    def _nobody(self, name: str) -> NotEnrolledError:
-        return NotEnrolledError(f"{name} is not enrolled; `earmark list` shows who is")
-
 
 def _expand(
     sources: Sources, *, speaker: str | None = None, channel: Channel = None, labelled: bool = False
 ) -> list[Recording]:
-    if hasattr(sources, "shape"):
-        raise UsageError("give samples together with their rate, as (samples, rate)")
-    pair = isinstance(sources, tuple) and len(sources) == 2 and hasattr(sources[0], "shape")
-    single = pair or isinstance(sources, str | bytes) or hasattr(sources, "read") or not isinstance(sources, Iterable)
-    listed: list[Source] = [sources] if single else list(sources)  # type: ignore[list-item, arg-type]
+    pair = isinstance(sources, tuple) and len(sources) == 2 and isinstance(sources[1], Real)
+    single = pair or isinstance(sources, str | bytes) or hasattr(sources, "read") or hasattr(sources, "shape")
+    listed: list[Any] = list(sources) if isinstance(sources, Iterable) and not single else [sources]
     if not listed:
         raise UsageError("no recordings were given")
+    for source in listed:
+        if not isinstance(source, str | os.PathLike | bytes | tuple | Recording) and not hasattr(source, "read"):
+            raise UsageError(f"give a path, a binary file, or (samples, rate); not {type(source).__name__} alone")
     return recordings(listed, speaker=speaker, channel=channel, labelled=labelled)
 
 
@@ -314,14 +243,3 @@ def _one(work: Callable[[Recording], R], source: Source, channel: int | None) ->
     if isinstance(result, Failure):
         raise result.exception()
     return result
-
-
-def _speakers(db: sqlite3.Connection, only: int | None = None) -> list[Speaker]:
-    query = f"""SELECT name, count(*), round(sum(speech_seconds), 2) FROM speakers JOIN recordings
-        ON speaker = speakers.id {"WHERE speaker = :only" if only else ""} GROUP BY speaker ORDER BY name"""
-    return [Speaker(*row) for row in db.execute(query, {"only": only})]
-
-
-def _forget(db: sqlite3.Connection, speaker: int) -> None:
-    db.execute("DELETE FROM profiles WHERE speaker = ?", (speaker,))
-    db.execute("DELETE FROM speakers WHERE id = ?", (speaker,))

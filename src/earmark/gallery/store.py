@@ -1,47 +1,32 @@
-"""The gallery's SQLite file. docs/formats.md describes it."""
+"""The gallery's file and its transactions. docs/formats.md describes it."""
 
 import os
 import secrets
 import sqlite3
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike
-
-from earmark.arrays import Array
 from earmark.errors import GalleryError
+from earmark.gallery.database import FOREIGN, Database, code, connect, log
 
 APPLICATION_ID = 0x4561726D  # "Earm"
 VERSION = 1
-_WAIT = 3600  # seconds; another process may be enrolling a large corpus
 
-_TRUTH = (
-    "CREATE TABLE settings (key TEXT PRIMARY KEY, value NOT NULL)",
-    "CREATE TABLE speakers (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE)",
-    """CREATE TABLE recordings (
+TRUTH = {
+    "settings": "(key TEXT PRIMARY KEY, value NOT NULL)",
+    "speakers": "(id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE)",
+    "recordings": """(
         id INTEGER PRIMARY KEY AUTOINCREMENT, speaker INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE,
         digest BLOB NOT NULL UNIQUE, path TEXT NOT NULL, session TEXT, copies TEXT, text TEXT, gender TEXT,
         speech_seconds REAL NOT NULL)""",
-    "CREATE INDEX recordings_by_speaker ON recordings (speaker)",
-    "CREATE TABLE audio (recording INTEGER PRIMARY KEY REFERENCES recordings ON DELETE CASCADE, flac BLOB NOT NULL)",
-)
+    "audio": "(recording INTEGER PRIMARY KEY REFERENCES recordings ON DELETE CASCADE, flac BLOB NOT NULL)",
+}
 CACHE = {
     "evidence": "(recording INTEGER, kind TEXT, data BLOB NOT NULL, PRIMARY KEY (recording, kind))",
     "profiles": "(speaker INTEGER PRIMARY KEY, stamp TEXT NOT NULL, data BLOB NOT NULL)",
     "pooled": "(key TEXT PRIMARY KEY, value NOT NULL)",
-}
-_REMEDIES = {
-    sqlite3.SQLITE_NOTADB: "not an earmark gallery; check the path",
-    sqlite3.SQLITE_READONLY: "the gallery or its folder is read-only, so nothing was changed",
-    sqlite3.SQLITE_FULL: "the disk is full, so nothing was changed; free some space",
-    sqlite3.SQLITE_IOERR: "the disk failed or is full, so nothing was changed",
-    sqlite3.SQLITE_BUSY: "another program has kept the gallery locked; try again when it ends",
-    sqlite3.SQLITE_CANTOPEN: "cannot be opened; check the path and its permissions",
 }
 
 
@@ -50,30 +35,33 @@ class Store:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self._uri = f"{self.path.absolute().as_uri()}?mode=rw"
+        self._file = self.path.absolute()
 
     @property
     def exists(self) -> bool:
-        return os.path.exists(self.path) and self.path.stat().st_size > 0  # noqa: PTH110  # never raises
+        """An empty file does not count: that is what a killed `create` leaves, once SQLite has rolled it back."""
+        if not os.path.exists(self._file):  # noqa: PTH110  # never raises
+            return False
+        if not self._file.is_file():
+            raise GalleryError(f"{self.path}: not a file; a gallery is one file, such as voices.db, and is named first")
+        with self._connect() as db, db.transaction(write=False):
+            return self._file.stat().st_size > 0
 
     @property
     def writable(self) -> bool:
-        return os.access(self.path, os.W_OK) and os.access(self.path.resolve().parent, os.W_OK)
+        return os.access(self._file, os.W_OK) and os.access(self._file.resolve().parent, os.W_OK)
 
     def create(self, recipe: str, background: bytes | None) -> None:
         try:
-            self.path.touch(0o600)
-            self.path.chmod(0o600)
+            self._file.touch(0o600)
+            self._file.chmod(0o600)
         except OSError as error:
             raise GalleryError(f"{self.path}: cannot create a gallery there ({error.strerror})") from error
-        with self._transaction("IMMEDIATE") as db:
-            if db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
+        with self._connect() as db, db.transaction(write=True):
+            if db.value("SELECT count(*) FROM sqlite_master"):
                 return  # another process was first
-            for statement in (
-                *_TRUTH,
-                *(f"CREATE TABLE {name} {columns}" for name, columns in CACHE.items()),
-            ):
-                db.execute(statement)
+            _create(db, TRUTH)
+            db.execute("CREATE INDEX recordings_by_speaker ON recordings (speaker)")
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {VERSION}")
             put(db, "settings", "recipe", recipe)
@@ -82,56 +70,70 @@ class Store:
             put(db, "settings", "revision", stamp())
 
     @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._transaction("DEFERRED") as db:
+    def reading(self) -> Iterator[Database]:
+        with self._connect() as db, db.transaction(write=False):
             self._check(db)
             yield db
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
+    def writing(self, *, erasing: bool = False) -> Iterator[Database]:
         """All of the block's changes or none, with other writers waiting their turn."""
-        with self._transaction("IMMEDIATE") as db:
-            self._check(db)
-            put(db, "settings", "revision", stamp())
-            yield db
-
-    @contextmanager
-    def rebuilding(self) -> Iterator[sqlite3.Connection]:
-        """For changes to the cache alone, which go to memory if the file is read-only."""
-        with self.writing() if self.writable else self.reading() as db:
-            if not self.writable:
-                for name, columns in CACHE.items():  # a temporary table hides the file's of the same name
-                    db.execute(f"CREATE TEMP TABLE {name} {columns}")
-            yield db
-
-    @contextmanager
-    def _transaction(self, kind: str) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(self._connect()) as db:
-                db.executescript(
-                    "PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA trusted_schema = OFF;"
-                    "PRAGMA synchronous = EXTRA; PRAGMA temp_store = MEMORY;"
-                    "PRAGMA cache_spill = 50000;"  # readers go on until a change outgrows this many pages
-                )
-                db.execute(f"BEGIN {kind}")
+        with self._connect() as db:
+            with db.transaction(write=True):
+                self._check(db)
+                _create(db, CACHE)
+                put(db, "settings", "revision", stamp())
+                if erasing:  # noted in the file, so that after a crash the next writer sweeps
+                    put(db, "settings", "unswept", stamp())
+                unswept = get(db, "settings", "unswept")
                 yield db
-                db.execute("COMMIT")
-        except (sqlite3.DatabaseError, zipfile.BadZipFile) as error:
-            remedy = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-            raise GalleryError(f"{self.path}: {remedy or damage(error)}") from error
+            if unswept:
+                self._sweep(db, unswept)
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self._uri, _WAIT, isolation_level=None, check_same_thread=False, uri=True)
+    @contextmanager
+    def rebuilding(self) -> Iterator[Database]:
+        """For changes to the cache alone, which go to memory if the file is read-only."""
+        writable = self.writable
+        with self.writing() if writable else self.reading() as db:
+            if not writable:
+                _create(db, CACHE, "temp")  # a temporary table hides the file's of the same name
+            yield db
 
-    def _check(self, db: sqlite3.Connection) -> None:
-        if db.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-            raise GalleryError(f"{self.path}: {_REMEDIES[sqlite3.SQLITE_NOTADB]}")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+    def mend(self) -> None:
+        """If only the cache's pages are damaged, rewrite the file without it."""
+        with self._connect() as db:
+            with db.transaction(write=True):
+                self._check(db)
+                if not all(_intact(db, table) for table in TRUTH) or db.value("PRAGMA foreign_key_check"):
+                    raise GalleryError(
+                        f"{self.path}: its labels or audio are damaged; restore a backup, or try `earmark export`"
+                    )
+                if _intact(db):
+                    return
+                # DROP TABLE would walk the damaged pages, and could free some that hold audio.
+                db.execute("PRAGMA writable_schema = ON")
+                db.execute(f"DELETE FROM sqlite_master WHERE tbl_name IN {tuple(CACHE)}")
+                db.execute(f"PRAGMA schema_version = {db.value('PRAGMA schema_version') + 1}")
+            db.execute("PRAGMA writable_schema = RESET")
+            _vacuum(db)
+
+    def _sweep(self, db: Database, unswept: str) -> None:
+        """`secure_delete` zeroes a row, but not the old copies left wherever SQLite has moved it from."""
+        try:
+            _vacuum(db)
+            with db.transaction(write=True):
+                db.execute("DELETE FROM settings WHERE key = 'unswept' AND value = ?", (unswept,))
+        except sqlite3.DatabaseError as error:
+            log.warning("%s: traces of what was removed may remain until the next change (%s).", self.path, error)
+
+    def _connect(self) -> AbstractContextManager[Database]:
+        return connect(self._file, self.path)
+
+    def _check(self, db: Database) -> None:
+        if db.value("PRAGMA application_id") != APPLICATION_ID:
+            raise GalleryError(f"{self.path}: {FOREIGN}")
+        if (version := db.value("PRAGMA user_version")) > VERSION:
             raise GalleryError(f"{self.path}: has format {version}, from a newer earmark; upgrade earmark")
-
-
-def damage(cause: object) -> str:
-    return f"the gallery is damaged ({cause}); try `earmark train`, or restore a backup"
 
 
 def stamp() -> str:
@@ -139,23 +141,28 @@ def stamp() -> str:
     return secrets.token_hex(8)
 
 
-def get(db: sqlite3.Connection, table: str, key: str) -> Any:
-    row = db.execute(f"SELECT value FROM {table} WHERE key = ?", (key,)).fetchone()
-    return row[0] if row else None
+def get(db: Database, table: str, key: str) -> Any:
+    return db.value(f"SELECT value FROM {table} WHERE key = ?", key)
 
 
-def put(db: sqlite3.Connection, table: str, key: str, value: str | bytes | float) -> None:
+def put(db: Database, table: str, key: str, value: str | bytes | float) -> None:
     db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", (key, value))
 
 
-def seal(array: Array) -> bytes:
-    """With a checksum, since SQLite does not notice damage inside a blob."""
-    data = array.tobytes()
-    return data + zlib.crc32(data).to_bytes(4)
+def _create(db: Database, tables: dict[str, str], schema: str = "main") -> None:
+    for name, columns in tables.items():
+        db.execute(f"CREATE TABLE IF NOT EXISTS {schema}.{name} {columns}")
 
 
-def unseal(data: bytes, dtype: DTypeLike) -> Array:
-    body = memoryview(data)[:-4]
-    if zlib.crc32(body).to_bytes(4) != data[-4:]:
-        raise sqlite3.DatabaseError("a model's checksum is wrong")
-    return np.frombuffer(body, dtype)
+def _vacuum(db: Database) -> None:
+    db.execute("PRAGMA temp_store = FILE")  # the copy is as large as the gallery
+    db.patiently("VACUUM")
+
+
+def _intact(db: Database, table: str | None = None) -> bool:
+    try:
+        return bool(db.value(f"PRAGMA integrity_check({table or 1})") == "ok")
+    except sqlite3.DatabaseError as error:
+        if code(error) != sqlite3.SQLITE_CORRUPT:
+            raise
+        return False

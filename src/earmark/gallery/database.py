@@ -1,0 +1,122 @@
+"""SQLite as a gallery needs it: waits that Ctrl-C ends, and damage that is noticed."""
+
+import logging
+import sqlite3
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from earmark.errors import AudioError, GalleryError
+
+log = logging.getLogger("earmark")
+
+FOREIGN = "not an earmark gallery; check the path"
+_TRY = 0.25  # seconds; SQLite's own wait for a lock is deaf to signals
+_TRIES_IN_SILENCE = 8
+_REMEDIES = {
+    sqlite3.SQLITE_NOTADB: FOREIGN,
+    sqlite3.SQLITE_READONLY: "the gallery or its folder is read-only, so nothing was changed; work on a copy",
+    sqlite3.SQLITE_FULL: "the disk is full, so nothing was changed; free some space",
+    sqlite3.SQLITE_IOERR: "the disk failed or is full, so nothing was changed; free some space",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened; check the path and its permissions",
+}
+_PRAGMAS = (
+    "trusted_schema = OFF",
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "synchronous = EXTRA",  # FULL does not sync the journal's deletion, which is the commit
+    "temp_store = MEMORY",
+    "cache_spill = 50000",  # readers go on until a change outgrows this many pages
+)
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(["name", "path", "stamp"], str),
+    **dict.fromkeys(["session", "copies", "text", "gender"], str | None),
+    **dict.fromkeys(["flac", "data", "digest"], bytes),
+    "speech_seconds": float,
+}
+
+
+class DamageError(sqlite3.DatabaseError):
+    """Of a kind that SQLite does not notice."""
+
+
+class Database(sqlite3.Connection):
+    """A pool's threads hold `sharing` while they use the connection."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path.as_uri()}?mode=rw", _TRY, isolation_level=None, check_same_thread=False, uri=True)
+        self.path, self.sharing, self.row_factory = path, threading.Lock(), _typed
+
+    def patiently(self, statement: str) -> None:
+        """Run a statement that may have to wait for another connection."""
+        for tries in count(1):
+            try:
+                self.execute(statement).fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+            if tries == _TRIES_IN_SILENCE:
+                log.info("Waiting for another program to finish with %s.", self.path.name)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[None]:
+        """Whatever is not committed is rolled back on closing."""
+        self.patiently("BEGIN IMMEDIATE" if write else "BEGIN")
+        self.patiently("PRAGMA schema_version")  # a reader's lock comes with its first read
+        yield
+        self.patiently("COMMIT")
+
+    def value(self, query: str, *parameters: object) -> Any:
+        """The first cell of the result, or None."""
+        row = self.execute(query, parameters).fetchone()
+        return row[0] if row else None
+
+    def close(self) -> None:
+        with self.sharing:
+            super().close()
+
+
+@contextmanager
+def connect(path: Path, name: object) -> Iterator[Database]:
+    """Failures become GalleryError, which calls the file `name`."""
+    try:
+        db = Database(path)
+        try:
+            for pragma in _PRAGMAS:
+                db.patiently(f"PRAGMA {pragma}")
+            yield db
+        finally:
+            db.close()
+    # Users' recordings fail one by one, so an AudioError here is from stored audio. And SQLite quotes a damaged
+    # schema in its message, which then may not be UTF-8.
+    except (sqlite3.DatabaseError, AudioError, UnicodeDecodeError) as error:
+        damage = f"the gallery is damaged ({str(error)[:80]!r}); try `earmark train`, or restore a backup"
+        raise GalleryError(f"{name}: {_REMEDIES.get(code(error), damage)}") from error
+
+
+def code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def seal(data: bytes) -> bytes:
+    """With a checksum, since SQLite has none."""
+    return data + zlib.crc32(data).to_bytes(4)
+
+
+def unseal(data: object) -> bytes:
+    if not isinstance(data, bytes) or len(data) < 4 or zlib.crc32(body := data[:-4]).to_bytes(4) != data[-4:]:
+        raise DamageError("a model is missing or fails its checksum")
+    return body
+
+
+def _typed(cursor: sqlite3.Cursor, row: tuple[Any, ...]) -> tuple[Any, ...]:
+    """SQLite keeps a type with each value, so one wrong bit turns a name into bytes or a number."""
+    for (column, *_), value in zip(cursor.description, row, strict=True):
+        if not isinstance(value, _TYPES.get(column, object)):
+            raise DamageError(f"a {column} cannot be read")
+    return row
