@@ -6,23 +6,22 @@ from typing import Annotated
 
 import typer
 
+from earmark.cli import options as o
 from earmark.errors import UsageError
-from earmark.parallel import Pool
 
 
 def align(
     sources: Annotated[
         list[str],
-        typer.Argument(
-            metavar="SOURCE...", help="Mandarin speech. A list's 'text' column is its transcript."
-        ),
+        typer.Argument(metavar="SOURCE...", help="Mandarin speech. A list's 'text' column is its transcript."),
     ],
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the TextGrids.")],
     text: Annotated[
         str | None, typer.Option(help="The transcript of a single recording, in characters or pinyin.")
     ] = None,
     channel: Annotated[int | None, typer.Option(min=0, help="One channel, from 0. Default: a mix.")] = None,
-    jobs: Annotated[int | None, typer.Option(help="Threads. Default: one a core.")] = None,
+    jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
 ) -> None:
     """Find the initials and finals in Mandarin speech, and write a Praat TextGrid for each recording."""
     from earmark.corpus import recordings
@@ -34,8 +33,9 @@ def align(
             raise UsageError(f"--text fits one recording, not {len(found)}; give a list with a 'text' column")
         found = [replace(found[0], text=text)]
     failed = False
-    for result in export(found, out, Pool(jobs)):
-        failed |= isinstance(result, Exception)
-        typer.echo(result, err=isinstance(result, Exception))
+    with o.working(jobs, cluster) as pool:
+        for result in export(found, out, pool):
+            failed |= isinstance(result, Exception)
+            typer.echo(result, err=isinstance(result, Exception))
     if failed:
         raise typer.Exit(1)

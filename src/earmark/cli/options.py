@@ -1,5 +1,6 @@
 """Arguments and options that several commands take."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,9 +49,16 @@ def channel_of(text: str | None) -> int | Literal["each"] | None:
 
 @contextmanager
 def working(jobs: int | None, cluster: str | None = None) -> Iterator[Pool]:
-    """A pool that shows its progress."""
+    """A pool that shows its progress: of threads, or of the workers of the scheduler at `cluster`."""
     with progress() as bars:
-        yield Pool(jobs, bars)
+        if cluster is None:
+            yield Pool(jobs, bars)
+            return
+        from earmark.cluster import ClusterPool
+
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its failures reach us as errors
+        with ClusterPool(cluster, jobs, bars) as pool:
+            yield pool
 
 
 def existing(path: Path, model: Path | None = None, pool: Pool | None = None) -> "Gallery":
