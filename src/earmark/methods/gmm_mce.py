@@ -11,6 +11,7 @@ import numpy as np
 
 from earmark.arrays import Array, Arrays
 from earmark.gaussian import Mixture, Statistics, expand
+from earmark.gaussian.retuning import Retuning
 from earmark.mce import Backward, BestRivals, Loss, descend, softmax
 from earmark.methods.classifier import Enrolment, Settings, Voice
 from earmark.methods.gmm import Gmm
@@ -55,10 +56,7 @@ def _shifted(pieces: Array, drifts: Sequence[Array]) -> Callable[[Array], Array]
 
 @dataclass(frozen=True, eq=False)
 class Retuned:
-    """A discriminant whose parameters are changes to the `original` arrays of `method`.
-
-    Weights and variances change in their logarithms, and means in standard deviations.
-    """
+    """A discriminant whose parameters are changes to the `original` arrays of `method`."""
 
     method: type[Gmm]
     original: Arrays
@@ -68,12 +66,7 @@ class Retuned:
         return {name: np.zeros_like(self.original[name]) for name in STEPS}
 
     def arrays(self, changes: Arrays) -> Arrays:
-        weights = self.original["weights"] * np.exp(changes["weights"])
-        return self.original | {
-            "weights": weights / self._state_totals(weights),
-            "means": self.original["means"] + np.sqrt(self.original["variances"]) * changes["means"],
-            "variances": self.original["variances"] * np.exp(changes["variances"]),
-        }
+        return self.original | self._retuning.changed(changes).arrays()
 
     def __call__(self, parameters: Arrays, batch: Array) -> tuple[Array, Backward]:
         model, pieces = self.method(self.arrays(parameters)), self.pieces(batch)
@@ -89,7 +82,7 @@ class Retuned:
             moments = self._moments(model.speakers.coefficients[speaker], pieces[piece], paths.T)
             shares = np.zeros((slopes.shape[1], len(speaker)), np.float32)
             shares[speaker, np.arange(len(speaker))] = slopes[piece, speaker] / length
-            return self._gradients(model.speakers, Statistics(np.tensordot(shares, moments, 1)))
+            return self._retuning.gradients(model.speakers, Statistics(np.tensordot(shares, moments, 1)))
 
         return scores / length, backward
 
@@ -100,20 +93,11 @@ class Retuned:
         posteriors = softmax(np.where(self._states[:, None] == paths[:, None], densities, -np.inf), axis=1)
         return np.asarray(posteriors @ terms)
 
-    def _gradients(self, speakers: Mixture, statistics: Statistics) -> Arrays:
-        counts, means, variances = statistics.zeroth[..., None], speakers.means, speakers.variances
-        residual = statistics.first - counts * means
-        scatter = statistics.second - means * (statistics.first + residual)
-        return {
-            "weights": statistics.zeroth - speakers.weights * self._state_totals(statistics.zeroth),
-            "means": residual / variances * np.sqrt(self.original["variances"]),
-            "variances": (scatter / variances - counts) / 2,
-        }
+    @property
+    def _retuning(self) -> Retuning:
+        return Retuning(Mixture(**{name: self.original[name] for name in STEPS}), self.original["sizes"])
 
     @property
     def _states(self) -> Array:
         """Each component's."""
         return np.repeat(np.arange(len(self.original["sizes"])), self.original["sizes"])
-
-    def _state_totals(self, values: Array) -> Array:
-        return np.asarray(values @ (self._states[:, None] == self._states))
