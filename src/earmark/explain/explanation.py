@@ -1,5 +1,6 @@
 """An answer with its reasons, as a picture, a page or JSON."""
 
+import math
 import os
 import tempfile
 from collections.abc import Iterator
@@ -30,13 +31,17 @@ class Expert:
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """`match` is what `identify` gives. `threshold` is the score that a name needs by default, if one applies."""
+    """`match` is what `identify` gives. `threshold` is the score that a name needs by default, if one applies.
+
+    `partial` says that the answer rests on part of the speech, so that the curves end at other scores than its own.
+    """
 
     match: Match
     method: str
     false_accept: float
     curves: Curves
     threshold: float | None
+    partial: bool
     notes: list[str]
 
     @property
@@ -83,19 +88,20 @@ def explain(recognizer: Recognizer, recording: Recording, *, false_accept: float
         hearing = Hearing(recognizer, recording, false_accept, spool)
         speakers = [recognizer.names.index(candidate.speaker) for candidate in hearing.match.candidates[:2]]
         curves = follow(hearing, speakers)
+    whole = float(recognizer.judge(hearing.total).scores[speakers[0]])  # -inf if not on the whole's shortlist
     threshold = None
-    if not recognizer.classifier:
-        margin = recognizer.judge(hearing.total).scores[speakers[0]]
-        if margin > -float("inf"):  # else the speaker of one part is not on the whole recording's shortlist
-            threshold = round(float(curves.weighted[:, 0].sum() - margin), 4)
+    if not recognizer.classifier and math.isfinite(whole):
+        threshold = round(float(curves.weighted[:, 0].sum()) - whole, 4)
     notes = list(_notes(hearing, speakers, curves))
-    return Explanation(hearing.match, recognizer.method, false_accept, curves, threshold, notes)
+    if partial := abs(whole - hearing.match.candidates[0].score) > 1e-3:
+        notes.insert(0, "The answer rests on the part where one speaker is clear; the curves follow all the speech.")
+    return Explanation(hearing.match, recognizer.method, false_accept, curves, threshold, partial, notes)
 
 
 def _notes(hearing: Hearing, speakers: list[int], curves: Curves) -> Iterator[str]:
     recognizer = hearing.recognizer
     if hearing.match.others:
-        yield "Several people speak. The curves follow the whole recording; the answer may rest on one person's part."
+        yield "Several people speak; `earmark timeline` tells who spoke when."
     if recognizer.classifier:
         yield f"{recognizer.method} ranks the speakers, and builtin judges whether its choice is a stranger."
         if not curves.unweighted.any():

@@ -62,6 +62,8 @@ def draw(explanation: "Explanation") -> Figure:
 
     answer = short(match.speaker) if match.speaker else f"unknown; the nearest is {short(explanation.speakers[0])}"
     title = f"{short(match.path, 70)}\n{answer}, with probability {match.probability:.2f} ({explanation.method})"
+    if explanation.partial:
+        title += "\njudged on the part where one speaker is clear"
     legend = figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
     for text in figure.suptitle(title), *legend.get_texts():
         plain(text)

@@ -1,0 +1,224 @@
+import io
+import json
+import os
+import shutil
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pytest
+from matplotlib.text import Text
+from typer.testing import CliRunner
+
+from earmark import Gallery
+from earmark.audio import encode_flac, read
+from earmark.audio.augment import telephone
+from earmark.cli import app
+from earmark.corpus import Recording
+from earmark.errors import NoSpeechError, UsageError
+from earmark.explain import figure, rendering
+from earmark.explain.curves import STEPS
+from earmark.features import Clip
+from earmark.methods.voiceprint.trace import trace
+
+NAMES = {"Cori": "张伟", "John": r"$\x$", "LJ": "<b>"}
+PNG = b"\x89PNG"
+
+
+@pytest.fixture(scope="module")
+def gallery(demo, tmp_path_factory):
+    gallery = Gallery(tmp_path_factory.mktemp("explain") / "voices.db", "builtin", jobs=1)
+    for voice, name in NAMES.items():
+        gallery.enroll(name, sorted((demo / "enroll" / voice).iterdir())[:2])
+    return gallery
+
+
+@pytest.fixture(scope="module")
+def call(demo):
+    return demo / "test" / "John.opus"
+
+
+@pytest.fixture(scope="module")
+def explanation(gallery, call):
+    return gallery.explain(call)
+
+
+@pytest.fixture
+def copy(gallery, tmp_path):
+    return Gallery(shutil.copy(gallery.path, tmp_path), jobs=1)
+
+
+def pair(sound, times=1):
+    return np.tile(sound.samples, times), sound.rate
+
+
+def whole_scores(gallery, source):
+    recognizer = gallery.recognizer()
+    return recognizer.judge(reduce(add, recognizer.windows(Recording(source)))).scores
+
+
+def assert_curves_end_at_the_scores(explanation):
+    assert not explanation.partial
+    scores = [candidate.score for candidate in explanation.match.candidates[:2]]
+    assert explanation.curves.weighted.sum(0) - explanation.threshold == pytest.approx(scores, abs=2e-3)
+
+
+@pytest.mark.parametrize("wide", [True, False])
+def test_frames_shares_sum_to_each_class_term(gallery, call, wide):
+    recognizer = gallery.recognizer()
+    pieces = Clip.of(read(call) if wide else telephone(read(call))).pieces(1.5)
+    parts = [recognizer.extractor(piece) for piece in pieces]
+    whole, panel = reduce(add, parts), recognizer.voiceprints.bands[wide].panel(slice(None))
+    terms, mixture = panel.terms(whole[None])[0, :-1], recognizer.extractor.mixtures[wide]
+    assert len(parts) > 1
+    assert whole.wide == wide
+    for weights in np.random.default_rng(0).uniform(0, 2, (3, len(terms))):
+        traces = [
+            trace(panel, weights, mixture, piece.speech_fbank, part, whole)
+            for piece, part in zip(pieces, parts, strict=True)
+        ]
+        shares = np.concatenate([t.weights * t.scores + t.bias for t in traces])
+        assert shares.sum(0) == pytest.approx(weights @ terms, abs=1e-3)
+        assert np.concatenate([t.weights for t in traces]).mean() == pytest.approx(1, abs=1e-3)
+
+
+def test_the_answer_is_that_of_identify(gallery, demo):
+    for path in sorted((demo / "test").iterdir()):
+        explanation = gallery.explain(path, false_accept=0.2)
+        assert explanation.match == gallery.identify(path, false_accept=0.2)
+        assert_curves_end_at_the_scores(explanation)
+
+
+def test_each_speaker_gains_where_they_speak_and_nobody_in_silence(gallery, demo):
+    john, cori = (read(demo / "test" / f"{voice}.opus") for voice in ("John", "Cori"))
+    samples = np.concatenate([john.samples, np.zeros(70 * john.rate, np.float32), cori.samples])
+    explanation = gallery.explain((samples, john.rate))
+    curves = explanation.curves
+    early, late = curves.times < john.seconds + 0.5, curves.times > john.seconds + 69.5
+    assert curves.seconds == pytest.approx(len(samples) / john.rate, abs=0.02)
+    assert explanation.speakers[curves.weighted[early].sum(0).argmax()] == NAMES["John"]
+    assert explanation.speakers[curves.weighted[late].sum(0).argmax()] == NAMES["Cori"]
+    assert not curves.weighted[~early & ~late].any()
+    assert not curves.peaks[~early & ~late].any()
+    whole = whole_scores(gallery, (samples, john.rate))[gallery.recognizer().names.index(explanation.speakers[0])]
+    assert curves.weighted[:, 0].sum() - explanation.threshold == pytest.approx(whole, abs=1e-3)
+    assert explanation.partial == (explanation.match.candidates[0].score != pytest.approx(whole, abs=1e-3))
+
+
+@pytest.mark.parametrize("method", ["gmm", "dsw", "dsw-plus", "svm"])
+def test_a_papers_method_ends_at_its_scores_less_their_mean(copy, call, method):
+    copy.train(method, components=8, classes=4, reanalyse=False)
+    source = pair(read(call), 3)
+    explanation = copy.explain(source)
+    scores = np.sort(whole_scores(copy, source))[::-1]
+    assert explanation.curves.weighted.sum(0) == pytest.approx(scores[:2] - scores.mean(), abs=1e-3)
+    assert explanation.threshold is None
+    assert explanation.png().startswith(PNG)
+
+
+@pytest.mark.parametrize("method", ["builtin", "ubm"])
+def test_one_enrolled_speaker(tmp_path, demo, call, method):
+    gallery = Gallery(tmp_path / "one.db", method, jobs=1)
+    gallery.enroll("John", demo / "enroll" / "John" / "1.opus")
+    explanation = gallery.explain(call)
+    assert explanation.speakers == ["John"]
+    assert explanation.experts[0].share == 1
+    assert "John" in explanation.html()
+
+
+def test_a_speaker_enrolled_by_telephone_is_followed_in_that_band(copy, demo, call):
+    copy.remove(NAMES["John"])
+    copy.enroll("Caller", [pair(telephone(read(path))) for path in (demo / "enroll" / "John").iterdir()])
+    explanation = copy.explain(call)
+    assert explanation.speakers[0] == "Caller"
+    assert explanation.notes[0].endswith("threshold: Caller.")
+    band = copy.recognizer().voiceprints.bands[False]
+    heard = reduce(add, copy.recognizer().windows(Recording(call)))
+    expected = band.tuning.scores(band.panel(slice(None)), heard.evidence[False])[-1]
+    assert explanation.curves.weighted[:, 0].sum() == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_experts_make_up_a_fused_score(tmp_path, demo, call, model):
+    gallery = Gallery(tmp_path / "fused.db", "fusion", model=model, jobs=1)
+    gallery.enroll_all([Recording(demo / "enroll" / voice / "1.opus", voice) for voice in ("John", "Cori")])
+    explanation = gallery.explain(pair(read(call), 2))
+    assert_curves_end_at_the_scores(explanation)
+    first, second = (candidate.score for candidate in explanation.match.candidates)
+    assert len(explanation.experts) == 2
+    for expert in explanation.experts:
+        assert expert.share == pytest.approx((expert.scores[0] - expert.scores[1]) / (first - second), abs=1e-3)
+    gallery.train("neural", reanalyse=False)
+    explanation = gallery.explain(call)
+    assert [expert.expert for expert in explanation.experts] == ["neural embedding"]
+    assert_curves_end_at_the_scores(explanation)
+    assert explanation.png().startswith(PNG)
+
+
+def test_a_pipe_is_read_once(gallery, call, explanation):
+    reader, writer = os.pipe()
+
+    def feed():
+        with os.fdopen(writer, "wb") as pipe:
+            pipe.write(call.read_bytes())
+
+    with ThreadPoolExecutor(1) as threads, os.fdopen(reader, "rb") as pipe:
+        threads.submit(feed)
+        assert gallery.explain(pipe).experts == explanation.experts
+
+
+def test_memory_does_not_grow_with_length(gallery, call):
+    peaks = []
+    for times in 25, 50:
+        data = io.BytesIO(encode_flac([read(call)] * times))
+        tracemalloc.start()
+        curves = gallery.explain(data).curves
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert len(curves.times) <= STEPS
+    assert peaks[1] < 1.15 * peaks[0]
+
+
+def test_silence_is_refused(gallery):
+    with pytest.raises(NoSpeechError):
+        gallery.explain((np.zeros(16000), 16000))
+
+
+def test_names_stay_text(gallery, demo):
+    for voice, name in NAMES.items():
+        explanation = gallery.explain(demo / "test" / f"{voice}.opus")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "Glyph")  # Matplotlib's warning of an empty box
+            page = explanation.html()
+        assert "<b>" not in page
+        assert name.replace("<b>", "&lt;b&gt;") in page
+        assert page.count("src=") == page.count('src="data:image/png') == 1
+        label = figure.draw(explanation).legends[0].get_texts()[0].get_text()
+        assert label in (f"1. {name}", "1. [U+5F20][U+4F1F]")
+
+
+def test_a_character_that_no_font_has_becomes_its_code_point():
+    rendering.plain(text := Text(text="é\U000e0fff"))
+    assert text.get_text() == "é[U+E0FFF]"
+
+
+def test_threads_draw_the_same_picture(explanation):
+    with ThreadPoolExecutor(2) as threads:
+        assert set(threads.map(lambda _: explanation.png(), range(2))) == {explanation.png()}
+
+
+def test_the_suffix_chooses_the_format(explanation, tmp_path):
+    explanation.save(tmp_path / "why.PNG")
+    assert (tmp_path / "why.PNG").read_bytes().startswith(PNG)
+    with pytest.raises(UsageError, match=r"\.png or \.html"):
+        explanation.save(tmp_path / "why.wav")
+    assert not (tmp_path / "why.wav").exists()
+
+
+def test_the_command(gallery, call, explanation, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(app, ["explain", str(gallery.path), str(call), "--json"])
+    assert json.loads(result.stdout) == explanation.as_json()
+    assert (tmp_path / "John.explain.html").read_text("utf-8").startswith("<!doctype html>")
