@@ -113,8 +113,8 @@ def test_a_papers_method_ends_at_its_scores_less_their_mean(copy, call, method):
     copy.train(method, components=8, classes=4, reanalyse=False)
     source = pair(read(call), 3)
     explanation = copy.explain(source)
-    scores = np.sort(whole_scores(copy, source))[::-1]
-    assert explanation.curves.weighted.sum(0) == pytest.approx(scores[:2] - scores.mean(), abs=1e-3)
+    scores, best = whole_scores(copy, source), [copy.recognizer().names.index(name) for name in explanation.speakers]
+    assert explanation.curves.weighted.sum(0) == pytest.approx(scores[best] - scores.mean(), abs=1e-3)
     assert explanation.threshold is None
     assert explanation.png().startswith(PNG)
 

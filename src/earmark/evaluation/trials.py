@@ -132,12 +132,14 @@ def evaluate(
 
 
 def _plans(methods: Sequence[str], **sizes: Any) -> dict[str, dict[str, Any]]:
-    """Each method's settings, checked before any work. Beside a paper's method, the others ignore its settings."""
+    """Each method's settings, checked before any work. A preset and sizes go only to the papers' methods."""
     methods = methods or PAPERS_METHODS.get(sizes["preset"], ["auto"])
-    papers = {method for method in methods if method in CLASSIFIERS or method == "auto"}
-    plans = {method: sizes if method in papers or not papers else {} for method in methods}
-    for method, own in plans.items():
-        Recipe("dsw-plus" if method == "auto" else method, **own)
+    plans = {method: sizes if method in CLASSIFIERS or method == "auto" else {} for method in methods}
+    Recipe("gmm", **sizes)
+    for method in plans.keys() - {"auto"}:
+        Recipe(method)
+    if any(sizes.values()) and (without := [method for method, own in plans.items() if not own]):
+        log.info("A preset, components and classes do not apply to %s.", ", ".join(without))
     return plans
 
 
