@@ -7,20 +7,24 @@ import numpy as np
 
 from earmark.arrays import Array
 from earmark.features import FRAME_RATE, Clip
-from earmark.recognition.recognizer import Recognizer
+from earmark.features.cepstra import cosine_basis
+from earmark.recognition.recognizer import Heard, Recognizer
 
 LONG_PAUSE = 1.0  # seconds; no turn or window spans one
 
 # In frames of speech.
 _WINDOW, _HOP = 100, 50
 _SHORTEST = 20
-_SNAP = 30  # how far a change may move to fall in a pause
-_PAUSE = 10
+_SIDE = 300  # compared on each side of a change
+_REACH = 25  # how far the windows may misplace it
 
-# In log odds, for each second of speech or each change.
-_STRANGER = -4.0  # low, as a stranger who gets a name here loses it when the whole turn is judged
-_FLOOR = -20.0
-_SWITCH = 3.0
+# In log likelihood.
+_FLOOR = -15.0  # for a second of speech, so that one odd window cannot force a change
+_SWITCH = 1.0
+_PAUSE = 0.4  # for each frame of pause at a change, up to `_SHORTEST`
+_GAIN = 0.05  # neighbouring frames are far from independent
+
+_CEPSTRA, _RIDGE = 40, 0.1
 
 
 def phrases(clip: Clip) -> Iterator[Array]:
@@ -35,37 +39,51 @@ def covering(clip: Clip, frames: Array) -> Clip:
     return clip.part(int(frames[0]), int(frames[-1]) + 1)
 
 
-def voices(recognizer: Recognizer, clip: Clip, phrase: Array) -> Iterator[Array]:
-    """A phrase's frames, split where one voice gives way to another."""
+def support(recognizer: Recognizer, heard: Heard) -> Array:
+    """Each speaker's log likelihood ratio against a stranger, whatever the gallery's size."""
+    return np.asarray(np.maximum(recognizer.judge(heard).log_odds + np.log(len(recognizer.names)), _FLOOR))
+
+
+def runs(recognizer: Recognizer, clip: Clip, phrase: Array) -> Iterator[tuple[Clip, int | None]]:
+    """A phrase split where one voice gives way to another, and the speaker that each part seems to be."""
     from earmark.hmm.viterbi import Graph, viterbi  # live audio needs no Numba
 
-    if len(phrase) <= _WINDOW:
-        yield phrase
-        return
-    emissions = _emissions(recognizer, clip, phrase)
-    _, path = viterbi(Graph.loop(emissions.shape[1], _SWITCH), emissions / FRAME_RATE)
-    cuts = [0]
-    for change in np.flatnonzero(np.diff(path)) + 1:
-        cut = _nearest_pause(phrase, int(change))
+    leaders, emissions = _emissions(recognizer, clip, phrase)
+    _, path = viterbi(Graph.loop(len(leaders), _SWITCH), emissions / FRAME_RATE)
+    cuts, changes = [0], (np.flatnonzero(np.diff(path)) + 1).tolist()
+    for change, following in pairwise([*changes, len(phrase)]):
+        if change <= cuts[-1]:
+            continue
+        cut = _exact(clip, phrase, cuts[-1], change, following)
         if cuts[-1] + _SHORTEST <= cut <= len(phrase) - _SHORTEST:
             cuts.append(cut)
     for first, last in pairwise([*cuts, len(phrase)]):
-        yield phrase[first:last]
+        yield covering(clip, phrase[first:last]), leaders[path[(first + last) // 2]]
 
 
-def _emissions(recognizer: Recognizer, clip: Clip, phrase: Array) -> Array:
-    """Log odds [frames, K] of a stranger, and of the few speakers who lead in some window."""
-    spare = len(phrase) - _WINDOW
+def _emissions(recognizer: Recognizer, clip: Clip, phrase: Array) -> tuple[list[int | None], Array]:
+    """A stranger and the few speakers who lead in some window, and their support at each frame."""
+    spare = max(0, len(phrase) - _WINDOW)
     starts = np.linspace(0, spare, -(-spare // _HOP) + 1).astype(int)
     windows = (covering(clip, phrase[start : start + _WINDOW]) for start in starts)
-    odds = np.maximum([recognizer.judge(recognizer.hear(window)).log_odds for window in windows], _FLOOR)
+    scores = np.array([support(recognizer, recognizer.hear(window)) for window in windows])
+    leaders = np.unique(scores.argmax(1)).tolist()
     # Interpolation places a change more finely than the windows' hop.
     steps, centres = np.arange(len(phrase)), starts + _WINDOW / 2
-    columns = [np.interp(steps, centres, odds[:, leader]) for leader in np.unique(odds.argmax(1))]
-    return np.column_stack([np.full(len(phrase), _STRANGER), *columns])
+    columns = [np.interp(steps, centres, scores[:, leader]) for leader in leaders]
+    return [None, *leaders], np.column_stack([np.zeros(len(phrase)), *columns])
 
 
-def _nearest_pause(phrase: Array, change: int) -> int:
-    near = np.arange(max(1, change - _SNAP), min(len(phrase), change + _SNAP + 1))
-    gaps = phrase[near] - phrase[near - 1]
-    return int(near[gaps.argmax()]) if gaps.max() > _PAUSE else change
+def _exact(clip: Clip, phrase: Array, before: int, change: int, after: int) -> int:
+    """The frame near `change` that best parts the spectra on its two sides, with a liking for pauses."""
+    first, last = max(before, change - _SIDE), min(after, change + _SIDE)
+    frames = phrase[first:last]
+    cepstra = clip.fbank[frames] @ cosine_basis(clip.fbank.shape[1], _CEPSTRA)
+    cepstra -= cepstra.mean(0)
+    covariance = cepstra.T @ cepstra / len(frames) + _RIDGE * np.eye(_CEPSTRA)
+    sums, cuts = np.cumsum(cepstra, 0)[:-1], np.arange(1, len(frames))
+    # Twice the log likelihood gained by giving each side its own mean.
+    explained = (np.linalg.solve(covariance, sums.T).T * sums).sum(1) / (cuts * cuts[::-1])
+    gain = -len(frames) * np.log1p(-explained)
+    gain = gain * _GAIN + _PAUSE * np.minimum(np.diff(frames) - 1, _SHORTEST) - np.square((first + cuts - change) / _REACH)
+    return first + 1 + int(gain.argmax())

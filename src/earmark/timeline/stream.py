@@ -15,8 +15,8 @@ from earmark.errors import AudioError, UsageError
 from earmark.features import FRAME_RATE, MIN_SPEECH, Clip
 from earmark.parallel import one_blas_thread
 from earmark.recognition.recognizer import Heard, Recognizer
-from earmark.timeline.changes import covering, phrases
-from earmark.timeline.turns import name
+from earmark.timeline.changes import covering, phrases, support
+from earmark.timeline.voices import Cast, Name
 
 # In seconds.
 STEP = 0.25
@@ -25,7 +25,8 @@ _QUIET = 0.6  # without speech, before nobody is speaking
 _WINDOW = 1.0  # of speech heard at each step
 _MEMORY = 6  # of earlier windows that may be pooled with it
 
-_PLAUSIBLE = -3.0  # log odds above which a window may be the same speaker's
+_PLAUSIBLE = 0.0  # support above which a window may be the same speaker's
+_LEAD = 3.0  # by which another speaker must lead to take over
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class _Window(NamedTuple):
     start: float
     end: float
     heard: Heard
-    log_odds: Array
+    support: Array
 
 
 class Stream:
@@ -55,7 +56,8 @@ class Stream:
         self, get_recognizer: Callable[[], Recognizer], rate: int, *, false_accept: float = FALSE_ACCEPT
     ) -> None:
         check_limits(rate, 1, 0)
-        self._get_recognizer, self._recognizer, self._false_accept = get_recognizer, get_recognizer(), false_accept
+        self._get_recognizer, self._false_accept = get_recognizer, false_accept
+        self._cast, self._cast_until = Cast(get_recognizer(), false_accept), 0.0
         self._rate = 8000 if rate <= 8000 else 16000
         self._resampler = Resampler(int(rate), self._rate)
         self._waiting = self._context = np.empty(0, np.float32)
@@ -102,23 +104,27 @@ class Stream:
                 return Update(now, speaking=True)
             return Update(now, True, *self._decide(covering(clip, phrase[-int(_WINDOW * FRAME_RATE) :])))
 
-    def _decide(self, window: Clip) -> tuple[str | None, float]:
+    def _decide(self, window: Clip) -> Name:
         recognizer = self._get_recognizer()
-        if recognizer is not self._recognizer:
-            self._recognizer = recognizer
+        if recognizer is not self._cast.recognizer:
+            self._cast = Cast(recognizer, self._false_accept)
             self._forget()
         heard = recognizer.hear(window)
-        odds = recognizer.judge(heard).log_odds
-        if self._speaker is None or odds[self._speaker] < max(_PLAUSIBLE, odds.max() + _PLAUSIBLE):
-            self._speaker = int(odds.argmax())
+        scores = support(recognizer, heard)
+        if self._speaker is None or scores[self._speaker] < max(_PLAUSIBLE, scores.max() - _LEAD):
+            self._speaker = int(scores.argmax())
         pooled, since = heard, window.start
         for earlier in reversed(self._windows):
-            if min(odds[self._speaker], earlier.log_odds[self._speaker]) < _PLAUSIBLE:
+            if min(scores[self._speaker], earlier.support[self._speaker]) < _PLAUSIBLE:
                 break
             if earlier.end <= since + STEP / 2:  # speech that was counted twice would seem surer than it is
                 pooled, since = pooled + earlier.heard, earlier.start
-        self._windows.append(_Window(window.start, window.start + len(window.speech) / FRAME_RATE, heard, odds))
-        return name(recognizer, pooled, self._false_accept)
+        end = window.start + len(window.speech) / FRAME_RATE
+        self._windows.append(_Window(window.start, end, heard, scores))
+        if pooled is heard or since + STEP < self._cast_until:
+            return self._cast.name(pooled)
+        self._cast_until = end
+        return self._cast.add(pooled).name
 
     def _forget(self) -> None:
         self._windows.clear()

@@ -1,18 +1,15 @@
 """A recording as named turns."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
+from dataclasses import dataclass
 
 from earmark.corpus import Recording
 from earmark.decision import FALSE_ACCEPT
-from earmark.features import FRAME_RATE, MIN_SPEECH, Clip, clips
+from earmark.features import FRAME_RATE, clips
 from earmark.recognition.recognizer import Heard, Recognizer
 from earmark.recognition.results import Result
-from earmark.timeline.changes import LONG_PAUSE, covering, phrases, voices
-
-_PIECE = 6.0  # seconds of speech heard at once
+from earmark.timeline.changes import LONG_PAUSE, phrases, runs
+from earmark.timeline.voices import Cast, hear_alone
 
 
 @dataclass(frozen=True)
@@ -27,38 +24,30 @@ class Turn(Result):
 
 def timeline(recognizer: Recognizer, recording: Recording, *, false_accept: float = FALSE_ACCEPT) -> list[Turn]:
     """Who spoke when. `false_accept` is the share of strangers' turns that may get a name."""
+    cast = Cast(recognizer, false_accept)
+    spans = [(start, end, cast.add(heard)) for start, end, heard in _utterances(recognizer, recording)]
     turns: list[Turn] = []
-    pooled: Heard | None = None
-    for start, end, heard in _utterances(recognizer, recording):
-        turn = Turn(recording.name, start, end, *name(recognizer, heard, false_accept), channel=recording.channel)
-        if pooled and turns[-1].speaker == turn.speaker and start - turns[-1].end < LONG_PAUSE:
-            speaker, probability = name(recognizer, pooled + heard, false_accept)
-            if speaker == turn.speaker:
-                turns[-1], pooled = replace(turns[-1], end=end, probability=probability), pooled + heard
-                continue
-        turns.append(turn)
-        pooled = heard
+    for start, end, voice in spans:
+        speaker, probability = voice.name
+        if turns and turns[-1].speaker == speaker and start - turns[-1].end < LONG_PAUSE:
+            before = turns.pop()
+            start, probability = before.start, max(before.probability, probability)
+        turns.append(Turn(recording.name, start, end, speaker, probability, channel=recording.channel))
     return turns
 
 
-def name(recognizer: Recognizer, heard: Heard, false_accept: float) -> tuple[str | None, float]:
-    """The speaker if they pass the threshold, and the best candidate's probability."""
-    verdict = recognizer.judge(heard)
-    who = verdict.named(false_accept)
-    return None if who is None else recognizer.names[who], round(float(verdict.probabilities[verdict.best]), 4)
-
-
-def hear_alone(recognizer: Recognizer, part: Clip) -> Heard:
-    """One voice's part of a clip, analysed afresh: its level, noise and bandwidth are not its neighbours'."""
-    alone = Clip.of(part.sound)
-    clip = alone if alone.speech_seconds >= max(MIN_SPEECH, part.speech_seconds / 2) else part
-    return reduce(add, map(recognizer.hear, clip.pieces(_PIECE)))
-
-
 def _utterances(recognizer: Recognizer, recording: Recording) -> Iterator[tuple[float, float, Heard]]:
+    """The start, end and evidence of each run of one voice. Runs that were cut between two clips are mended."""
+    held: tuple[float, float, Heard] | None = None
+    before = None
     for clip in clips(recording.blocks()):
-        for phrase in phrases(clip):
-            for frames in voices(recognizer, clip, phrase):
-                part = covering(clip, frames)
-                start = (recording.start or 0) + part.start
-                yield round(start, 2), round(start + len(part.speech) / FRAME_RATE, 2), hear_alone(recognizer, part)
+        for part, leader in (run for phrase in phrases(clip) for run in runs(recognizer, clip, phrase)):
+            start = round((recording.start or 0) + part.start, 2)
+            end, heard = round(start + len(part.speech) / FRAME_RATE, 2), hear_alone(recognizer, part)
+            if held and leader is not None and leader == before and start - held[1] < LONG_PAUSE:
+                start, heard = held[0], held[2] + heard
+            elif held:
+                yield held
+            held, before = (start, end, heard), leader
+    if held:
+        yield held
