@@ -25,7 +25,7 @@ setup: $(VENV)/.dev
 
 # For example: make bench BENCH="em mfcc --quick". See BENCH=--help.
 bench: setup $(PROTOCOLS)/mandarin/test.csv
-	$(BIN)/python -m benchmarks.run $(PROTOCOLS) --peers $(CACHE)/peers $(BENCH)
+	$(BIN)/python benchmarks/run.py $(PROTOCOLS) --peers $(CACHE)/peers $(BENCH)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

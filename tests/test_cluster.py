@@ -246,3 +246,10 @@ def test_a_missing_extra_is_named():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 1
     assert done.stderr.startswith("error: a cluster needs Dask")
+
+
+def test_evaluate_and_align_print_what_they_do_locally(cluster, here, cli):
+    evaluate = "evaluate", "enroll", "enroll", "--method", "builtin", "--method", "gmm", "--components", "4", "--json"
+    for command in evaluate, ("align", "test", "--out", "grids"):
+        local, remote = cli(*command, "--jobs", "1"), cli(*command, "--cluster", cluster.address)
+        assert (remote.status, remote.out) == (0, local.out)
