@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from earmark.cli import align, asking, evaluate, explain, keeping, reproduce, research
+from earmark.cli import align, asking, evaluate, explain, keeping, reproduce, research, serve
 from earmark.cli.output import Notes, note
 from earmark.errors import EarmarkError, UsageError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Recognise": [asking.demo, keeping.enroll, asking.identify, asking.verify, explain.explain],
+    "Recognise": [asking.demo, keeping.enroll, asking.identify, asking.verify, explain.explain, serve.serve],
     "Keep a gallery": [
         keeping.list_,
         keeping.remove,

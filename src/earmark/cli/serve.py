@@ -1,0 +1,52 @@
+"""The command that serves a gallery over HTTP."""
+
+import os
+import secrets
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from earmark.cli import options as o
+from earmark.cli.output import note
+from earmark.errors import EarmarkError
+
+
+def serve(
+    gallery: o.GalleryPath,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets other devices in.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Another name that the server goes by; may be repeated.")
+    ] = None,
+    cert: Annotated[
+        Path | None, typer.Option(help="A PEM certificate, for HTTPS. A phone's microphone needs it.")
+    ] = None,
+    key: Annotated[Path | None, typer.Option(help="The certificate's private key, if in a file of its own.")] = None,
+    method: Annotated[str, typer.Option(help=f"For a new gallery: {o.METHOD_HELP}")] = "auto",
+    model: o.Model = None,
+    jobs: o.Jobs = None,
+) -> None:
+    """Serve a web page and an HTTP API. Callers need a token: EARMARK_TOKEN, or a new one in the printed link."""
+    from earmark.gallery import Gallery
+
+    try:
+        import python_multipart  # noqa: F401  # FastAPI would miss it only later, and advise otherwise
+
+        from earmark.server import Server
+        from earmark.server.guard import require_token
+    except ModuleNotFoundError as error:
+        raise EarmarkError(f"serving needs {error.name}; install earmark with its extra `server`") from None
+
+    chosen = os.environ.get("EARMARK_TOKEN")
+    token = require_token(chosen or secrets.token_urlsafe(24))
+    server, new = Server(host, port, cert, key), not os.path.exists(gallery)  # noqa: PTH110  # never raises
+    opened = Gallery(gallery, method, model=model, jobs=jobs)
+    server.prepare(opened, token, allow_host or ())
+    note(f"{gallery} ({opened.method}): {'created, empty' if new else f'{len(opened.speakers())} enrolled'}.")
+    if server.exposed and not cert:
+        note("warning: without --cert, voices and the token cross the network unencrypted, and microphones stay off.")
+    # A chosen token lasts, so it stays out of logs. A new one goes after the #, which browsers never send.
+    note(f"Open this link{' and give it EARMARK_TOKEN' if chosen else ''}; Ctrl+C stops the server.")
+    print(server.url if chosen else f"{server.url}#token={token}", flush=True)
+    server.run()

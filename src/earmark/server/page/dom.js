@@ -1,0 +1,85 @@
+// Building the page. Strings become text nodes, so a name is never read as markup.
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+
+export function el(tag, { style = {}, ...properties } = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  for (const [key, value] of Object.entries(style)) element.style.setProperty(key, value);
+  element.append(...children.flat().filter(Boolean));
+  return element;
+}
+
+export const percent = (probability) =>
+  probability > 0.99 ? "over 99 %" : probability < 0.01 ? "under 1 %" : `${Math.round(100 * probability)} %`;
+export const seconds = (value) => `${value.toFixed(1)} s`;
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+export function clock(time) {
+  const whole = Math.floor(time);
+  const two = (value) => String(value % 60).padStart(2, "0");
+  const minutes = Math.floor(whole / 60);
+  return minutes < 60 ? `${minutes}:${two(whole)}` : `${Math.floor(minutes / 60)}:${two(minutes)}:${two(whole)}`;
+}
+
+// Steps of the golden angle keep everyone's hue apart. Strangers (null) are grey.
+const hues = new Map();
+export function tint(name) {
+  if (name === null) return { "--tint": "var(--stranger)" };
+  if (!hues.has(name)) hues.set(name, 255 + 137.5 * hues.size);
+  return { "--tint": `oklch(0.55 0.13 ${hues.get(name)})` };
+}
+
+export const avatar = (name) =>
+  el("span", { className: "avatar", ariaHidden: "true", style: tint(name) }, [...(name ?? "?")][0].toUpperCase());
+
+export const label = (name) => (name === null ? el("i", {}, "Unknown") : el("bdi", {}, name));
+
+export const headline = (name, title, detail) =>
+  el("div", { className: "headline" }, avatar(name), el("div", {}, el("strong", {}, title), el("p", {}, detail)));
+
+export const line = (kind, ...content) => el("p", { className: kind }, ...content);
+
+// Shows `doing` in a section's status while `work` runs, then what it returns or throws.
+export async function report(section, doing, work) {
+  const status = $(".status", section);
+  const waiting = line("busy", doing);
+  status.replaceChildren(doing && waiting);
+  let outcome;
+  try {
+    outcome = (await work()) ?? [];
+  } catch (error) {
+    outcome = line("error", error.message);
+  }
+  if (waiting.isConnected || !doing) status.replaceChildren(...[outcome].flat());
+}
+
+// A modal question. Resolves to whether it was confirmed.
+export function ask(title, content, action, kind = "primary") {
+  const cancel = el("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
+  const actions = el("div", { className: "actions" }, cancel, el("button", { className: kind, value: "yes" }, action));
+  const dialog = el("dialog", { ariaLabel: title }, el("form", { method: "dialog" }, el("h2", {}, title), content, actions));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}
+
+export function download(blob, name) {
+  const href = URL.createObjectURL(blob);
+  el("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+export const asFile = (value) => new Blob([JSON.stringify(value, null, 2)], { type: "application/json" });
+
+// An <audio> or <img> that shows a blob, and lets go of it when `forget` clears its container.
+export const media = (tag, blob, properties) => el(tag, { ...properties, src: URL.createObjectURL(blob) });
+
+export function forget(container) {
+  for (const element of container.querySelectorAll("audio, img")) URL.revokeObjectURL(element.src);
+  container.replaceChildren();
+}
