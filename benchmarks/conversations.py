@@ -70,7 +70,9 @@ def conversations(protocol: Path, enrolled: set[str], count: int, seed: int = 0)
     for clip in recordings([protocol / "test.csv"]):
         if clip.condition == "clean":
             clips[clip.speaker].append(clip)
-    known, strangers = (cycle(rng.permutation(sorted(s)).tolist()) for s in (clips.keys() & enrolled, clips.keys() - enrolled))
+    known, strangers = (
+        cycle(rng.permutation(sorted(s)).tolist()) for s in (clips.keys() & enrolled, clips.keys() - enrolled)
+    )
     made = []
     for number in range(count):
         cast, paused = [next(known), next(known), next(known), next(strangers)], number % 2 == 0
@@ -222,7 +224,10 @@ def main() -> None:
             gallery.enroll_all(enrolment)
         lengths = [arguments.hours / 10, arguments.hours] if arguments.hours else []
         tables = {
-            "timeline": [*(ours(g, talks) for g in galleries.values()), sherpa(model, enrolment, talks, arguments.window)],
+            "timeline": [
+                *(ours(g, talks) for g in galleries.values()),
+                sherpa(model, enrolment, talks, arguments.window),
+            ],
             "live": [live(galleries["fusion"], talks[: len(talks) // 2])],
             "long": [long_file(galleries[arguments.long_method], model, talks, round(h, 3)) for h in lengths],
         }

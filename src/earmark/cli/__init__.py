@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from earmark.cli import align, asking, evaluate, explain, keeping, reproduce, research, serve
+from earmark.cli import align, asking, evaluate, explain, keeping, listen, reproduce, research, serve, timeline
 from earmark.cli.output import Notes, note
 from earmark.errors import EarmarkError, UsageError
 
@@ -18,7 +18,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Recognise": [asking.demo, keeping.enroll, asking.identify, asking.verify, explain.explain, serve.serve],
+    "Recognise": [
+        asking.demo,
+        keeping.enroll,
+        asking.identify,
+        asking.verify,
+        explain.explain,
+        timeline.timeline,
+        listen.listen,
+        serve.serve,
+    ],
     "Keep a gallery": [
         keeping.list_,
         keeping.remove,

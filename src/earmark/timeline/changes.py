@@ -85,5 +85,7 @@ def _exact(clip: Clip, phrase: Array, before: int, change: int, after: int) -> i
     # Twice the log likelihood gained by giving each side its own mean.
     explained = (np.linalg.solve(covariance, sums.T).T * sums).sum(1) / (cuts * cuts[::-1])
     gain = -len(frames) * np.log1p(-explained)
-    gain = gain * _GAIN + _PAUSE * np.minimum(np.diff(frames) - 1, _SHORTEST) - np.square((first + cuts - change) / _REACH)
+    gain = (
+        gain * _GAIN + _PAUSE * np.minimum(np.diff(frames) - 1, _SHORTEST) - np.square((first + cuts - change) / _REACH)
+    )
     return first + 1 + int(gain.argmax())

@@ -25,7 +25,7 @@ _QUIET = 0.6  # without speech, before nobody is speaking
 _WINDOW = 1.0  # of speech heard at each step
 _MEMORY = 6  # of earlier windows that may be pooled with it
 
-_PLAUSIBLE = 0.0  # support above which a window may be the same speaker's
+_PLAUSIBLE = 1.0  # support above which a window may be the same speaker's
 _LEAD = 3.0  # by which another speaker must lead to take over
 
 

@@ -1,0 +1,89 @@
+"""`earmark listen`."""
+
+import json
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from io import BufferedIOBase
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from earmark.cli import options as o
+from earmark.cli.asking import UNKNOWN
+from earmark.cli.output import note
+from earmark.errors import UsageError
+
+if TYPE_CHECKING:
+    from earmark.arrays import Array
+    from earmark.timeline import Stream, Update
+
+_PATIENCE = 1.5  # seconds that a voice has to earn a name before it is shown as unknown
+
+
+def listen(
+    gallery: o.GalleryPath,
+    source: Annotated[str | None, typer.Argument(metavar="[-]", help="- for standard input.")] = None,
+    rate: Annotated[
+        int | None, typer.Option(metavar="HZ", help="Standard input is raw mono 16-bit PCM at this rate.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="The microphone's number, or part of its name.")] = None,
+    channel: Annotated[int | None, typer.Option(min=0, metavar="N", help="One channel, counted from 0.")] = None,
+    false_accept: o.FalseAccept = 0.01,
+    model: o.Model = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Every update, as one JSON object a line.")] = False,
+) -> None:
+    """Name whoever is speaking now, from a microphone or from audio piped in. Ctrl-C stops."""
+    from earmark.audio.limits import MAX_RATE, MIN_RATE
+    from earmark.timeline import live
+
+    if source not in (None, "-"):
+        raise UsageError(f"listen takes a microphone or - for standard input; for {source}, use `earmark timeline`")
+    if rate is not None and not MIN_RATE <= rate <= MAX_RATE:
+        raise UsageError(f"--rate is in hertz, from {MIN_RATE} to {MAX_RATE}; not {rate}")
+    piped = source == "-" or (device is None and _redirected())
+    if piped and (device or (rate and channel)):
+        raise UsageError("--device is for a microphone, and raw PCM has one channel; drop the option")
+    opened = o.existing(gallery, model)
+    opened.stream(16000, false_accept=false_accept)  # loads the models before audio starts to queue
+    pipe = cast(BufferedIOBase, sys.stdin.buffer)
+    audio: AbstractContextManager[live.Live]
+    if piped:
+        audio = nullcontext(live.raw(pipe, rate)) if rate else live.encoded(pipe, channel)
+    else:
+        audio = live.microphone(device, rate, channel)
+    with suppress(KeyboardInterrupt), audio as (found, chunks):
+        if not piped:
+            note("Listening; Ctrl-C stops.")
+        updates = _updates(opened.stream(found, false_accept=false_accept), chunks)
+        for line in (json.dumps(u.as_json(), ensure_ascii=False) for u in updates) if as_json else _changes(updates):
+            print(line, flush=True)
+
+
+def _redirected() -> bool:
+    """Whether standard input is a pipe or a file; a service's is neither, and wants the microphone."""
+    try:
+        return not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+    except (OSError, ValueError):
+        return False
+
+
+def _updates(stream: "Stream", chunks: "Iterable[Array]") -> "Iterator[Update]":
+    for chunk in chunks:
+        yield from stream.feed(chunk)
+    yield from stream.finish()
+
+
+def _changes(updates: "Iterable[Update]") -> Iterator[str]:
+    shown, settled = None, 0.0
+    for update in updates:
+        who = update.speaker or (UNKNOWN if update.speaking else "(silence)")
+        if update.speaker or not update.speaking:
+            settled = update.time
+        elif update.time - settled < _PATIENCE:
+            continue
+        if who != shown:
+            yield f"{update.time:.2f}\t{who}" + (f"\t{update.probability:.2f}" if update.speaker else "")
+        shown = who
