@@ -75,8 +75,9 @@ def plot(rows: list[Figure | Timing], path: Path) -> None:
         return
     canvas = Canvas(figsize=(10, 1.2 + 0.3 * len(shown)), layout="constrained")
     axes, ratios = canvas.subplots(), [row.theirs / row.ours for row in shown]
-    bars = axes.barh([f"{row.work} · {row.against}" for row in shown], [r - 1 for r in ratios], left=1, color="#8fb8de")
-    axes.bar_label(bars, [f"{_number(ratio)}×" for ratio in ratios], padding=6, fontsize=9)
+    axes.barh([f"{row.work} · {row.against}" for row in shown], [r - 1 for r in ratios], left=1, color="#8fb8de")
+    for n, (row, ratio) in enumerate(zip(shown, ratios, strict=True)):
+        axes.text(1.08 * max(ratio, row.least or 1), n, f"{_number(ratio)}×", va="center", fontsize=9)
     if targets := [(row.least, n) for n, row in enumerate(shown) if row.least]:
         axes.scatter(*zip(*targets, strict=True), marker="|", s=160, color="#b3261e", label="target", zorder=3)
         axes.legend(loc="lower right", frameon=False)

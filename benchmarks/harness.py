@@ -92,9 +92,11 @@ def once(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def process(*command: object, statuses: Sequence[int] = (0,)) -> tuple[float, float]:
+def process(*command: object, statuses: Sequence[int] = (0,), stdin: Path = Path(os.devnull)) -> tuple[float, float]:
     """The seconds from its start to its exit, and its peak memory in MB."""
-    done = subprocess.run([sys.executable, "-c", _WATCH, *map(str, command)], capture_output=True, text=True)
+    with stdin.open("rb") as file:
+        watched = [sys.executable, "-c", _WATCH, *map(str, command)]
+        done = subprocess.run(watched, stdin=file, capture_output=True, text=True)
     if done.returncode or json.loads(done.stdout)[2] not in statuses:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
     seconds, megabytes, _ = json.loads(done.stdout)

@@ -1,6 +1,7 @@
 """Every method and command through the API, the command line and HTTP, on all cores.
 
 Each figure is one call. The API and the server have the gallery loaded, and a command starts a process.
+The first call of a kind also pays for its imports and kernels.
 """
 
 import os
@@ -65,7 +66,7 @@ class Doors:
             work,
             given.size,
             api and timed(lambda: once(api), lambda: self.gallery.identify(clip)),
-            timed(lambda: process(*EARMARK, *arguments, statuses=(0, 3))[0]),
+            timed(lambda: process(*EARMARK, *arguments, statuses=(0, 3), stdin=given.audio)[0]),
             timed(lambda: once(lambda: self.ask(request, audio)), lambda: self.ask("POST identify", clip))
             if request
             else None,
@@ -93,9 +94,12 @@ def _enroll_and_identify(doors: Doors, given: Input, method: str) -> Iterator[Ti
 
 def commands(bench: Bench) -> Iterator[Timing]:
     with _doors(bench) as doors:
-        doors.gallery.explain(_inputs(bench)[0].audio).html()  # Matplotlib is imported once in a process
-        doors.ask("POST explain?format=html", _inputs(bench)[0].audio)
-        for given in _inputs(bench):
+        inputs = _inputs(bench)
+        doors.gallery.explain(inputs[0].audio).html()  # Matplotlib and Numba are imported once in a process
+        doors.gallery.timeline(inputs[0].audio)
+        for request in "POST explain?format=html", "POST timeline":
+            doors.ask(request, inputs[0].audio)
+        for given in inputs:
             doors.original = _gallery(bench, given, "fusion")
             for command, (api, arguments, *request) in _commands(doors, given, bench.scratch / given.size).items():
                 yield doors.time(f"{command}, fusion", given, api, [command, *arguments], *request)
@@ -123,7 +127,7 @@ def _commands(doors: Doors, given: Input, out: Path) -> dict[str, tuple]:
             audio,
         ),
         "timeline": (lambda: gallery.timeline(audio), [path, audio], "POST timeline", audio),
-        "listen": (listen, [path, audio]),
+        "listen": (listen, [path, "-"]),
         "list": (gallery.speakers, [path], "GET speakers"),
         "check": (gallery.check, [path], "GET check"),
         "rename": (lambda: gallery.rename(name, "new"), [path, name, "new"], f"PATCH speakers/{name}?to=new"),

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -131,7 +131,9 @@ def _fill(path: Path, size: int) -> None:
 
 
 def tenfold_background(bench: Bench) -> Iterator[Figure]:
-    clips, runs = recordings([bench.speech])[: bench.size(bench.background_clips, 200)], []
+    clips, runs = recordings([bench.speech])[: bench.background_clips], []
+    if bench.quick:
+        clips = [clip for _, own in islice(groupby(clips, lambda clip: clip.speaker), 34) for clip in islice(own, 2)]
     for times in 1, bench.size(10, 2):
         repeated = [replace(clip, speaker=f"{clip.speaker}-{n}") for n in range(times) for clip in clips]
         runs.append(
