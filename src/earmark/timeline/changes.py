@@ -20,10 +20,12 @@ _REACH = 25  # how far the windows may misplace it
 
 # In log likelihood.
 _FLOOR = -15.0  # for a second of speech, so that one odd window cannot force a change
+_FAINT = 2.0  # a stranger seldom keeps up more support than this
 _SWITCH = 1.0
 _PAUSE = 0.4  # for each frame of pause at a change, up to `_SHORTEST`
 _GAIN = 0.05  # neighbouring frames are far from independent
 
+_SHARE = 0.25  # of a speaker's best support in a phrase, which the rest of their speech there must reach
 _CEPSTRA, _RIDGE = 40, 0.1
 
 
@@ -68,6 +70,8 @@ def _emissions(recognizer: Recognizer, clip: Clip, phrase: Array) -> tuple[list[
     windows = (covering(clip, phrase[start : start + _WINDOW]) for start in starts)
     scores = np.array([support(recognizer, recognizer.hear(window)) for window in windows])
     leaders = np.unique(scores.argmax(1)).tolist()
+    # Else a speaker who is clear elsewhere would carry a stranger who is faintly like them past the threshold.
+    scores -= np.clip(_SHARE * scores.max(0), 0, _FAINT)
     # Interpolation places a change more finely than the windows' hop.
     steps, centres = np.arange(len(phrase)), starts + _WINDOW / 2
     columns = [np.interp(steps, centres, scores[:, leader]) for leader in leaders]

@@ -85,7 +85,10 @@ def _cues(path: Path, lines: list[str], vtt: bool) -> Iterator[Segment]:
         """Even a mistyped one, which must not pass as the text of the cue before."""
         line = lines[row]
         numbered = row > 0 and lines[row - 1].isdecimal() and (row == 1 or not lines[row - 2])
-        return bool(_TIME_FIRST.match(line)) and ("-->" in line or numbered)
+        expected = numbered or (
+            vtt and row > 0 and not lines[row - 1] and "-->" not in "".join(lines[row + 1 : row + 2])
+        )
+        return bool(_TIME_FIRST.match(line)) and ("-->" in line or expected)
 
     rows = [row for row in range(len(lines)) if is_timing(row)]
     for row, following in zip(rows, [*rows[1:], len(lines)], strict=False):
@@ -105,10 +108,15 @@ def _clock(hours: str | None, minutes: str, seconds: str, fraction: str | None) 
     return int(hours or 0) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction or 0}")
 
 
+def _unescape(text: str) -> str:
+    """Only references of a sane length: `html.unescape` raises on thousands of digits."""
+    return re.sub(r"&#?\w{1,32};", lambda reference: html.unescape(reference[0]), text)
+
+
 def _spoken(text: str, vtt: bool) -> tuple[str | None, str]:
     """A cue's label, from a voice tag or a prefix such as WhisperX's, and its text without styling."""
-    voices = {html.unescape(voice).strip() for voice in _VOICE.findall(text)} if vtt else set()
-    text = html.unescape(_VTT_TAG.sub("", text)) if vtt else _SRT_TAG.sub("", text)
+    voices = {_unescape(voice).strip() for voice in _VOICE.findall(text)} if vtt else set()
+    text = _unescape(_VTT_TAG.sub("", text)) if vtt else _SRT_TAG.sub("", text)
     if voices:
         return (voices.pop() or None) if len(voices) == 1 else None, text.strip()
     if prefix := _LABEL.match(text):

@@ -53,7 +53,8 @@ class Cast:
         return self._joined(heard)[2]
 
     def add(self, heard: Heard) -> Voice:
-        voice, pooled, voice.name = self._joined(heard)
+        voice, pooled, decision = self._joined(heard)
+        voice.name = decision
         self._pools.pop(voice, None)
         if (direction := _direction(pooled)).any():
             self._pools[voice] = pooled, direction
