@@ -64,7 +64,8 @@ class Served:
 
     def load(self, requests: Sequence[bytes], clients: int, each: Callable[[], None] = lambda: None) -> list[Answer]:
         """Each client keeps one request in flight. One thread and ready-made bytes leave the cores to the server."""
-        waiting, answers = iter(enumerate(requests)), {}
+        waiting = enumerate(requests)
+        answers: dict[int, Answer] = {}
         with ExitStack() as stack, selectors.DefaultSelector() as selector:
 
             def send(line: socket.socket) -> None:
@@ -130,7 +131,8 @@ def throughput(
 ) -> tuple[dict[str, Any], list[Path]]:
     """Medians over rounds that alternate the two; and the clips that hold speech."""
     requests = [server.request("POST", "/identify", clip) for clip in clips]
-    batch_paces, http_paces, moments = [], [], []
+    batch_paces, http_paces = [], []
+    moments: list[float] = []
     for _ in range(args.rounds):
         batch_pace, rows = batch(gallery, clips, options)
         moments.clear()

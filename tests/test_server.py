@@ -210,7 +210,8 @@ def test_malformed_uploads(client, john):
         assert response.status_code == 422
         assert "multipart field `audio`" in response.json()["error"]
     assert client.post("/identify", content=b"no boundary here", headers=FORM).status_code == 400
-    assert client.post("/speakers/Ann", files=[("audio", b"x")] * 101).status_code == 400
+    for route, count in ("/identify", 2), ("/timeline", 2), ("/speakers/Ann", 101):
+        assert "Too many files" in client.post(route, files=[("audio", b"x")] * count).json()["error"]
 
 
 def test_keeping_a_gallery_from_empty(demo, john, tmp_path):

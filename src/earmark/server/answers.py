@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from fastapi.exceptions import RequestValidationError, ValidationException
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 
 from earmark.errors import AudioError, EarmarkError, GalleryError, ListError, NotEnrolledError, UsageError
 
-EXPECTED = EarmarkError, HTTPException, RequestValidationError
+EXPECTED = EarmarkError, HTTPException, RequestValidationError, ClientDisconnect
 
 
 @dataclass(frozen=True)

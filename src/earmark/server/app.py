@@ -16,6 +16,7 @@ from earmark.server import asking, keeping, live
 from earmark.server.answers import EXPECTED, Problem, refusal
 from earmark.server.guard import Guard, Limits, require_token
 from earmark.server.lanes import Lane
+from earmark.server.parameters import MOST_FIELDS
 
 _PAGE = Path(__file__).with_name("page")
 _DESCRIPTION = (
@@ -45,7 +46,7 @@ def create_app(gallery: Gallery, token: str, hosts: Collection[str] = (), limits
         redirect_slashes=False,
         responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
         generate_unique_id_function=lambda route: route.name,
-        form_limits={"max_files": limits.files, "max_fields": 10},
+        form_limits={"max_files": 1, "max_fields": MOST_FIELDS},
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.add_middleware(Guard, require_token(token), hosts, limits)

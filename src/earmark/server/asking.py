@@ -14,7 +14,7 @@ from earmark.features import clips
 from earmark.gallery import Gallery
 from earmark.recognition.results import Failure, Match, Result, Verification
 from earmark.server.lanes import Lane
-from earmark.server.parameters import Audio, Channel, FalseAccept, Name, recording_of
+from earmark.server.parameters import Audio, AudioRoute, Channel, FalseAccept, Name, recording_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class Speech(Result):
 def add_routes(app: FastAPI, gallery: Gallery) -> None:
     quick, slow = Lane(gallery.pool.jobs), Lane(gallery.pool.jobs)
 
-    @app.post("/identify", response_model=Match)
     async def identify(
         audio: Audio,
         top: Annotated[int, Query(description="How many candidates to list.")] = 3,
@@ -40,6 +39,10 @@ def add_routes(app: FastAPI, gallery: Gallery) -> None:
             return JSONResponse(match.as_json())
 
         return await quick(_answer, work, recording_of(audio, channel))
+
+    app.router.add_api_route(
+        "/identify", identify, methods=["POST"], response_model=Match, route_class_override=AudioRoute
+    )
 
     @app.post("/verify/{name:path}", response_model=Verification)
     async def verify(

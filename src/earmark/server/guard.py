@@ -36,7 +36,6 @@ class Limits:
 
     upload: int = 500 * _MEGABYTE
     uploads: int = 1000 * _MEGABYTE
-    files: int = 100
     requests: int = 64
     streams: int = 16
     message: int = 1 << 20

@@ -30,7 +30,7 @@ def add_routes(app: FastAPI, gallery: Gallery) -> None:
         """List who is enrolled."""
         return await looking(gallery.speakers)
 
-    @app.post("/speakers/{name:path}", response_model=Enrolment)
+    @app.post("/speakers/{name:path}", response_model=Enrolment, form_limits={"max_files": 100})
     async def enroll(
         name: Name,
         audio: Annotated[list[UploadFile], File(description="One or more audio or video files.")],
