@@ -103,7 +103,7 @@ def progress() -> Iterator[Progress | None]:
         for done, result in enumerate(results, 1):
             if task is None and time.monotonic() - start > _PATIENCE:
                 bars = bars or _bars()
-                task = bars.add_task(stage, total=total)
+                task = bars.add_task(stage, total=total, completed=done)
                 bars.start()
             if bars and task is not None:
                 bars.update(task, completed=done)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from earmark.audio import AudioInput
 from earmark.corpus import Recording, recordings, speaker_name
 from earmark.decision import FALSE_ACCEPT, require_rate
-from earmark.decision.background import Background, shipped
+from earmark.decision.background import shipped
 from earmark.errors import GalleryError, UsageError
 from earmark.gallery import catalogue, checks, editing, enrolling
 from earmark.gallery.catalogue import Speaker, Stored
@@ -19,7 +19,7 @@ from earmark.gallery.database import log
 from earmark.gallery.enrolling import Enrolled
 from earmark.gallery.export import export
 from earmark.gallery.keeper import Keeper
-from earmark.gallery.recipe import ModelPath, Toolkit
+from earmark.gallery.recipe import ModelPath, Toolkit, read_background
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Failure, Match, Verification, attempt
@@ -59,7 +59,7 @@ class Gallery:
         self.pool = pool or Pool(jobs)
         self._keeper = keeper = Keeper(path, model, self.pool)
         self._store, self.path = keeper.store, keeper.store.path
-        own = Background.read(background) if background else None
+        own = read_background(background)
         if not self._store.exists:
             if not create:
                 raise GalleryError(f"{self.path}: no such gallery; check the path, or create it with `earmark enroll`")
@@ -193,8 +193,7 @@ class Gallery:
         reanalyse: bool = True,
     ) -> None:
         """Refit everything from the stored audio. Naming a `method` starts afresh from its defaults."""
-        own = Background.read(background) if background else None
-        self._keeper.train(method, preset, components, classes, own, reanalyse)
+        self._keeper.train(method, preset, components, classes, read_background(background), reanalyse)
 
     def check(self) -> list[Finding]:
         """Mislabelled recordings, one voice under two names, and thin enrolments."""

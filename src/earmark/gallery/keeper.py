@@ -13,13 +13,16 @@ from earmark.errors import GalleryError, ModelError
 from earmark.gallery import store
 from earmark.gallery.cache import Cache
 from earmark.gallery.database import Database, log
-from earmark.gallery.recipe import PAPERS_METHOD, ModelPath, Recipe, Toolkit
+from earmark.gallery.recipe import PAPERS_METHOD, ModelPath, Recipe, Toolkit, tried
 from earmark.gallery.roster import Roster
 from earmark.neural import find_model, require_model
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.recognizer import Recognizer
 
-_parse_background = lru_cache(1)(Background)
+
+@lru_cache(1)
+def _parse_background(data: bytes, name: str) -> Background:
+    return tried(Background(data, name), name)
 
 
 class Keeper:

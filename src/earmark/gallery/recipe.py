@@ -6,13 +6,17 @@ import os
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 
+import numpy as np
+
 from earmark.decision.background import Background
 from earmark.errors import ModelError, UsageError
 from earmark.methods import CLASSIFIERS, METHODS
 from earmark.methods.classifier import PRESETS, Settings
 from earmark.methods.voiceprint.extractor import Extractor
+from earmark.methods.voiceprint.profile import profile
 from earmark.methods.voiceprint.tuning import Tuning
 from earmark.neural import Network, require_model
+from earmark.recognition.voiceprints import BandScorer
 
 ModelPath = str | os.PathLike[str] | None
 PAPERS_METHOD = {"suh-kim": "dsw-plus", "wang-fan": "hmm-mce"}  # for a preset with no method named
@@ -96,6 +100,25 @@ class Toolkit:
         if embedding.shape != probe["embedding"].shape or not embedding @ probe["embedding"] > 0.9:
             raise ModelError(f"{network.path}: not the model that the background was trained with; name that one")
         return network
+
+
+def tried(background: Background, name: object) -> Background:
+    """The background, once it has scored some frames: checksums say nothing of whether its arrays fit together."""
+    toolkit, fbank = Toolkit(Recipe("builtin"), background, None), np.random.default_rng(0).random((100, 80), "f4")
+    try:
+        for wide, (band, tuning) in enumerate(zip(background.bands, toolkit.tunings, strict=True)):
+            evidence = toolkit.extractor.of(fbank, bool(wide), 20)
+            with np.errstate(invalid="raise"):
+                records = profile(evidence[None])[None]
+            scorer = BandScorer(records, band.classes, tuning, band.calibrations["builtin"])
+            np.asarray_chkfinite(scorer.verdict(evidence, np.ones(1, bool), size=1).log_odds)
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(f"{name}: does not fit this earmark; make it again with `earmark background`") from error
+    return background
+
+
+def read_background(path: str | os.PathLike[str] | None) -> Background | None:
+    return tried(Background.read(path), os.fspath(path)) if path else None
 
 
 load_network = lru_cache(1)(Network)
