@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from earmark.cli import options as o
 from earmark.errors import UsageError
-from earmark.parallel import Pool
 
 
 class Paper(StrEnum):
@@ -27,26 +27,26 @@ def reproduce(
     ],
     noise: Annotated[
         Path | None,
-        typer.Option(
-            exists=True, help="A folder of noise recordings, for suh-kim. Default: synthetic noise."
-        ),
+        typer.Option(exists=True, help="A folder of noise recordings, for suh-kim. Default: synthetic noise."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(help="Where results go, and resume from. Default: reproduce-PAPER.")
     ] = None,
-    jobs: Annotated[int | None, typer.Option(help="Threads. Default: one a core.")] = None,
+    jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
 ) -> None:
     """Make a paper's tables and figures from a corpus, beside the paper's own."""
-    out, pool = out or Path(f"reproduce-{paper}"), Pool(jobs)
-    if paper is Paper.SUH_KIM:
-        from earmark.evaluation import suh_kim
-
-        report = suh_kim.reproduce(corpus, out, pool, noise)
-    elif noise:
+    if noise and paper is Paper.WANG_FAN:
         raise UsageError("Wang and Fan add no noise; drop --noise")
-    else:
-        from earmark.evaluation import wang_fan
+    out = out or Path(f"reproduce-{paper}")
+    with o.working(jobs, cluster) as pool:
+        if paper is Paper.SUH_KIM:
+            from earmark.evaluation import suh_kim
 
-        report = wang_fan.reproduce(corpus, out, pool)
+            report = suh_kim.reproduce(corpus, out, pool, noise)
+        else:
+            from earmark.evaluation import wang_fan
+
+            report = wang_fan.reproduce(corpus, out, pool)
     typer.echo(report.markdown())
     typer.echo(f"The report and its figures are in {out}", err=True)
