@@ -15,7 +15,7 @@ from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.voiceprints import EXHAUSTIVE, BandScorer, Voiceprints
 
 _UNLIKE = 0.25  # a recording is suspect if this share of strangers would match its speaker as well
-_ALIKE = 0.0003
+_FALSE_DOUBLES = 0.1  # how many of a gallery's speakers may be taken for another by chance
 _LEAST = 1.5  # seconds; less speech than this cannot be called unlike
 
 
@@ -42,7 +42,7 @@ def outliers(cache: Cache, speakers: Mapping[int, Collection[int]]) -> Iterator[
 
 def findings(cache: Cache, recognizer: Recognizer) -> Iterator[Finding]:
     voiceprints, names, speakers = recognizer.voiceprints, recognizer.names, cache.speakers()
-    pairs = set()
+    pairs, alike = set(), _FALSE_DOUBLES / max(len(names), 10)
 
     def rival(rivals: Voiceprints, evidence: Evidence, own: int, rate: float) -> str | None:
         verdict = rivals.verdict({bool(evidence.wide): evidence}, size=len(names), without=own)
@@ -58,7 +58,7 @@ def findings(cache: Cache, recognizer: Recognizer) -> Iterator[Finding]:
         for wide in np.unique(everything.wide):
             rows = np.flatnonzero(everything.wide == wide)
             judged = voiceprints.wide[own] or not wide
-            other = rival(rivals, _total(everything, rows), own, _ALIKE) if judged else None
+            other = rival(rivals, _total(everything, rows), own, alike) if judged else None
             if other and frozenset((name, other)) not in pairs:
                 pairs.add(frozenset((name, other)))
                 yield Finding(
