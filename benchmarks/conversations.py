@@ -113,8 +113,12 @@ def ours(gallery: Gallery, talks: list[Conversation]) -> Row:
     return accuracy(f"earmark {gallery.method}", talks, answers)
 
 
-def sherpa(model: Path, enrolment: list[Recording], talks: list[Conversation], window: float) -> Row:
-    """Each frame takes the nearest window's best cosine. The threshold is the best one in hindsight."""
+def sherpa(model: Path, enrolment: list[Recording], talks: list[Conversation], window: float) -> list[Row]:
+    """Each frame takes the nearest window's best cosine.
+
+    Two thresholds, both chosen in hindsight: the best of all, and the best that names at most 1 % of strangers'
+    speech, which is what earmark's default allows.
+    """
     import sherpa_onnx
 
     extractor = sherpa_onnx.SpeakerEmbeddingExtractor(sherpa_onnx.SpeakerEmbeddingExtractorConfig(model=str(model)))
@@ -138,15 +142,16 @@ def sherpa(model: Path, enrolment: list[Recording], talks: list[Conversation], w
         scores = np.array([models @ embed(talk.samples[start : start + length]) for start in starts])
         nearest = np.abs(np.flatnonzero(talk.speech)[:, None] * FRAME - (starts + length / 2)).argmin(1)
         cosines.append(scores[nearest])
-    rows = (
+    rows = [
         accuracy(
             f"sherpa-onnx, {window:g} s windows, threshold {threshold:.2f}",
             talks,
             [np.where(scores.max(1) >= threshold, names[scores.argmax(1)], UNKNOWN) for scores in cosines],
         )
-        for threshold in np.arange(0.2, 0.7, 0.01)
-    )
-    return max(rows, key=lambda row: row["right"])
+        for threshold in np.arange(0.2, 1.01, 0.01)
+    ]
+    rows.sort(key=lambda row: -row["right"])
+    return [rows[0], next(row for row in rows if row["strangers_named"] <= 1)]
 
 
 def live(gallery: Gallery, talks: list[Conversation]) -> Row:
@@ -210,31 +215,37 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("protocol", type=Path)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--conversations", type=int, default=20, help="live audio takes half of them")
+    parser.add_argument("--conversations", type=int, default=20, help="live audio takes the first six")
     parser.add_argument("--window", type=float, default=1.5, help="seconds in sherpa-onnx's windows, 0.5 s apart")
     parser.add_argument("--hours", type=float, default=3, help="the long file's length; 0 skips it")
     parser.add_argument("--long-method", choices=["builtin", "fusion"], default="builtin")
+    parser.add_argument("--method", choices=["builtin", "fusion"], default="fusion")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     model, enrolment = arguments.model, recordings([arguments.protocol / "enroll.csv"])
     talks = conversations(arguments.protocol, {str(clip.speaker) for clip in enrolment}, arguments.conversations)
     with tempfile.TemporaryDirectory() as scratch:
-        galleries = {m: Gallery(Path(scratch, f"{m}.db"), m, model=model, jobs=1) for m in ("fusion", "builtin")}
-        for gallery in galleries.values():
-            gallery.enroll_all(enrolment)
-        lengths = [arguments.hours / 10, arguments.hours] if arguments.hours else []
+        gallery = Gallery(Path(scratch, "all.db"), arguments.method, model=model, jobs=1)
+        gallery.enroll_all(enrolment)
         tables = {
-            "timeline": [
-                *(ours(g, talks) for g in galleries.values()),
-                sherpa(model, enrolment, talks, arguments.window),
-            ],
-            "live": [live(galleries["fusion"], talks[: len(talks) // 2])],
-            "long": [long_file(galleries[arguments.long_method], model, talks, round(h, 3)) for h in lengths],
+            "timeline": [ours(gallery, talks), *sherpa(model, enrolment, talks, arguments.window)],
+            "live": [live(gallery, talks[:6])],
+            "long": [],
         }
+        if arguments.hours:
+            meeting = Gallery(Path(scratch, "meeting.db"), arguments.long_method, model=model, jobs=1)
+            present = {who for talk in talks[:2] for *_, who in talk.turns}
+            meeting.enroll_all([clip for clip in enrolment if clip.speaker in present])
+            for hours in round(arguments.hours / 10, 3), arguments.hours:
+                tables["long"].append(long_file(meeting, model, talks[:2], hours))
     if arguments.json:
         print(json.dumps(tables, indent=2))
         return
-    titles = "Timelines (% of speech time)", "Live (% of turns; strangers: % of updates)", "A long file"
+    titles = (
+        "Timelines (% of speech time)",
+        "Live (% of turns; strangers: % of updates)",
+        "A long file, with six speakers enrolled",
+    )
     for title, rows in zip(titles, tables.values(), strict=True):
         if rows:
             print_table(title, rows)
