@@ -21,7 +21,7 @@ _REACH = 25  # how far the windows may misplace it
 # In log likelihood.
 _FLOOR = -15.0  # for a second of speech, so that one odd window cannot force a change
 _FAINT = 2.0  # a stranger seldom keeps up more support than this
-_SWITCH = 1.0
+_SWITCH = 0.7
 _PAUSE = 0.4  # for each frame of pause at a change, up to `_SHORTEST`
 _GAIN = 0.05  # neighbouring frames are far from independent
 
