@@ -18,19 +18,15 @@ DEMO = Path(__file__).resolve().parents[1] / "src" / "earmark" / "data" / "demo"
 # Three sentences to enrol, then one to test. No two clips share their words.
 ENROLLED = {
     ("Cori", "en_GB-cori-high"): [
-        "The ferry leaves the harbour at seven, unless the fog is too thick for the pilot "
-        "to see the far shore.",
-        "We planted beans along the garden wall, and by August they had climbed "
-        "right over the roof of the shed.",
-        "Please bring a warm jacket and a good pair of boots, because the path gets muddy "
-        "just beyond the bridge.",
+        "The ferry leaves the harbour at seven, unless the fog is too thick for the pilot to see the far shore.",
+        "We planted beans along the garden wall, and by August they had climbed right over the roof of the shed.",
+        "Please bring a warm jacket and a good pair of boots, because the path gets muddy just beyond the bridge.",
         "A yellow kite was caught in the oak tree all winter, and nobody could reach it with a ladder.",
     ],
     ("John", "en_US-john-medium"): [
         "The bakery on the corner opens before dawn, and the whole street smells of fresh bread by six.",
         "I checked the engine twice on Thursday, but the strange noise came back as soon as we drove uphill.",
-        "You should measure each shelf carefully, then cut the boards a little longer "
-        "than you think you need.",
+        "You should measure each shelf carefully, then cut the boards a little longer than you think you need.",
         "Our train was late again this morning, so I finished the puzzle on the platform.",
     ],
     ("LJ", "en_US-ljspeech-medium"): [

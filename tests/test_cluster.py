@@ -19,9 +19,9 @@ import pytest
 from distributed import Client
 from threadpoolctl import threadpool_info
 
-from earmark import Gallery
+from earmark import ClusterError, Gallery
 from earmark.arrays import unpack
-from earmark.cluster import ClusterError, ClusterPool
+from earmark.cluster import ClusterPool
 from earmark.corpus import Recording
 from earmark.errors import UsageError
 from earmark.gallery import store

@@ -89,9 +89,7 @@ def test_lists_as_people_save_them(content, tmp_path):
 
 
 def test_every_column(tmp_path):
-    found = listed(
-        tmp_path, "end,start,gender,text,condition,group,session,speaker,path\n2,.5,f,t,c,g,s,A,/a\n"
-    )
+    found = listed(tmp_path, "end,start,gender,text,condition,group,session,speaker,path\n2,.5,f,t,c,g,s,A,/a\n")
     assert found == [Recording(Path("/a"), "A", "s", "g", "c", "t", "f", start=0.5, end=2)]
 
 

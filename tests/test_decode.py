@@ -60,9 +60,7 @@ def test_what_is_left_of_a_truncated_file_is_used(suffix, clip, tmp_path):
     assert likeness(sound.samples, clip.samples[: len(sound.samples)]) > 0.95
 
 
-@pytest.mark.parametrize(
-    "name", ["upsampled-telephone.wav", "zeros-inside.wav", "silence-around.wav", *NO_SPEECH]
-)
+@pytest.mark.parametrize("name", ["upsampled-telephone.wav", "zeros-inside.wav", "silence-around.wav", *NO_SPEECH])
 def test_judging_speech_is_left_to_later_stages(name, clip, tmp_path):
     path = make(name, clip, tmp_path)
     assert len(read(path).samples) == soundfile.info(path).frames
@@ -160,17 +158,13 @@ def test_rate_and_layout_may_change_midway(clip):
         assert likeness(half, clip.samples) > 0.9
 
 
-@pytest.mark.parametrize(
-    "name", ["16-bit.wav", "float.wav", "clip.flac", "clip.mp3", "clip.m4a", "clip.opus"]
-)
+@pytest.mark.parametrize("name", ["16-bit.wav", "float.wav", "clip.flac", "clip.mp3", "clip.m4a", "clip.opus"])
 def test_damage_gives_sound_or_a_clear_error(name, clip, tmp_path):
     whole = np.frombuffer(make(name, Sound(clip.samples[:8000], 16000), tmp_path).read_bytes(), np.uint8)
     random = np.random.default_rng(0)
     for _ in range(100):
         data = whole[: random.choice([len(whole), random.integers(len(whole))]) + 1].copy()
-        data[random.integers(min(len(data), random.choice([60, 10**6])), size=3)] = random.integers(
-            256, size=3
-        )
+        data[random.integers(min(len(data), random.choice([60, 10**6])), size=3)] = random.integers(256, size=3)
         try:
             sound = read(data.tobytes(), start=random.choice([0, 0.6]))
         except AudioError:
@@ -189,9 +183,7 @@ def test_resampling_does_not_alias():
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(
-    st.sampled_from([1000, 8000, 11025, 16000, 48000]), st.lists(st.integers(0, 700), min_size=1, max_size=6)
-)
+@given(st.sampled_from([1000, 8000, 11025, 16000, 48000]), st.lists(st.integers(0, 700), min_size=1, max_size=6))
 def test_resampling_is_exact_in_length_however_it_is_cut(rate, sizes):
     samples = tone(300, rate, sum(sizes))
     resampler = Resampler(rate, 16000)

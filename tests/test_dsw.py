@@ -45,9 +45,7 @@ def voices(seed, speakers=6, takes=10):
 
 
 def error(model, tests):
-    return np.mean(
-        [model.scores(t.frames).argmax() != n for n, voice in enumerate(tests) for t in voice.takes]
-    )
+    return np.mean([model.scores(t.frames).argmax() != n for n, voice in enumerate(tests) for t in voice.takes])
 
 
 @pytest.fixture(scope="module")
@@ -60,9 +58,7 @@ def spoken(demo):
     """The bundled voices, and a test clip's frames for each."""
     names = sorted(folder.name for folder in (demo / "enroll").iterdir())
     enrolled = [[Recording(path) for path in sorted((demo / "enroll" / name).iterdir())] for name in names]
-    tests = [
-        Settings().frames(next(clips(Recording(demo / "test" / f"{name}.opus").blocks()))) for name in names
-    ]
+    tests = [Settings().frames(next(clips(Recording(demo / "test" / f"{name}.opus").blocks()))) for name in names]
     return [Voice.of(Settings(), own) for own in enrolled], tests
 
 
@@ -115,9 +111,7 @@ def test_held_out_scores_come_from_models_that_never_saw_the_fold(enrolment):
     held = [(n, take) for n, voice in enumerate(enrolment.voices) for take in voice.takes if take.fold == 0]
     assert labels[: len(held)].tolist() == [n for n, _ in held]
     for rows in slice(2), slice(2, 6):
-        assert np.allclose(
-            scores[: len(held), rows].sum(1), [model.scores(t.frames) for _, t in held], atol=1e-3
-        )
+        assert np.allclose(scores[: len(held), rows].sum(1), [model.scores(t.frames) for _, t in held], atol=1e-3)
         assert np.allclose(shares[:, rows].sum(1), 1)
 
 

@@ -59,9 +59,7 @@ def test_aligned_arrays_begin_on_a_cache_line():
     assert {aligned((n, 3)).ctypes.data % 64 for n in range(1, 20)} == {0}
 
 
-@pytest.mark.parametrize(
-    ("size", "dimensions", "count"), [(1, 1, 1), (7, 3, 65), (64, 13, 2500), (70, 40, 64)]
-)
+@pytest.mark.parametrize(("size", "dimensions", "count"), [(1, 1, 1), (7, 3, 65), (64, 13, 2500), (70, 40, 64)])
 def test_statistics_agree_with_scipy(size, dimensions, count):
     rng = np.random.default_rng(0)
     mixture = random_mixture(rng, size, dimensions)
@@ -88,9 +86,7 @@ def test_a_pass_agrees_with_scikit_learn():
         "means_init": start.means,
         "precisions_init": 1 / start.variances,
     }
-    theirs = GaussianMixture(5, covariance_type="diag", max_iter=1, reg_covar=0, **initial).fit(
-        frames.astype(float)
-    )
+    theirs = GaussianMixture(5, covariance_type="diag", max_iter=1, reg_covar=0, **initial).fit(frames.astype(float))
     ours = em.maximise(em.accumulate(start, frames), 0)
     assert np.allclose(ours.weights, theirs.weights_, atol=1e-5)
     assert np.allclose(ours.means, theirs.means_, atol=1e-4)
@@ -121,14 +117,10 @@ def test_a_starved_component_moves_to_the_data():
     start = Mixture(np.full(2, 0.5), np.array([[0.0], [1000]]), np.ones((2, 1)))
     moved = em.maximise(em.accumulate(start, frames), 0.01)
     assert moved.weights.tolist() == [0.5, 0.5]
-    assert np.allclose(
-        np.sort(moved.means[:, 0]), frames.mean() + np.array([-0.3, 0.3]) * frames.std(), atol=1e-4
-    )
+    assert np.allclose(np.sort(moved.means[:, 0]), frames.mean() + np.array([-0.3, 0.3]) * frames.std(), atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "frames", [np.eye(3), np.ones((50, 3)), np.ones((1, 3))], ids=["few", "equal", "one"]
-)
+@pytest.mark.parametrize("frames", [np.eye(3), np.ones((50, 3)), np.ones((1, 3))], ids=["few", "equal", "one"])
 def test_more_components_than_the_frames_can_fill(frames):
     mixture = em.train([frames], 16)
     assert mixture.size == 16
@@ -152,9 +144,7 @@ def test_statistics_add_and_subtract():
     assert (whole - first).log_likelihood == pytest.approx(rest.log_likelihood)
 
 
-@pytest.mark.parametrize(
-    ("size", "count", "beam"), [(1, 5, 8), (3, 5, 99), (100, 5, 2), (100, 1, 8), (33, 12, 99)]
-)
+@pytest.mark.parametrize(("size", "count", "beam"), [(1, 5, 8), (3, 5, 99), (100, 5, 2), (100, 1, 8), (33, 12, 99)])
 def test_selection_agrees_with_sorting(size, count, beam):
     rng = np.random.default_rng(6)
     mixture = random_mixture(rng, size, 4)
@@ -162,9 +152,7 @@ def test_selection_agrees_with_sorting(size, count, beam):
     expected, selection = densities(mixture, frames), select(mixture, frames, count, float(beam))
     best = np.pad(-np.sort(-expected, 1), [(0, 0), (0, count)], constant_values=-np.inf)[:, :count]
     best[best < best[:, :1] - beam] = -np.inf
-    chosen = np.where(
-        selection.components < 0, -np.inf, np.take_along_axis(expected, selection.components, 1)
-    )
+    chosen = np.where(selection.components < 0, -np.inf, np.take_along_axis(expected, selection.components, 1))
     assert np.allclose(chosen, best, atol=1e-3)
     assert np.allclose(selection.log_likelihoods, logsumexp(best, 1), atol=1e-3)
     assert np.allclose(np.exp(selection.log_posteriors), softmax(best, 1), atol=1e-3)
@@ -176,9 +164,7 @@ def test_frames_that_are_not_numbers_choose_real_components():
     assert select(mixture, np.array([[np.nan, 0], [np.inf, 1]])).components.max() < 5
 
 
-@pytest.mark.parametrize(
-    ("count", "dimensions", "own_shapes"), [(1, 3, False), (600, 3, False), (33, 17, True)]
-)
+@pytest.mark.parametrize(("count", "dimensions", "own_shapes"), [(1, 3, False), (600, 3, False), (33, 17, True)])
 def test_ratios_agree_with_scipy(count, dimensions, own_shapes):
     rng = np.random.default_rng(8)
     background = random_mixture(rng, 8, dimensions)
@@ -188,9 +174,7 @@ def test_ratios_agree_with_scipy(count, dimensions, own_shapes):
         variances = variances * rng.uniform(0.7, 1.4, (count, 8, dimensions))
     means = background.means + rng.normal(0, 0.3, (count, 8, dimensions))
     frames = draw(rng, background, 300)
-    each = zip(
-        np.broadcast_to(weights, (count, 8)), means, np.broadcast_to(variances, means.shape), strict=True
-    )
+    each = zip(np.broadcast_to(weights, (count, 8)), means, np.broadcast_to(variances, means.shape), strict=True)
     expected = np.column_stack([logsumexp(densities(Mixture(*parts), frames), 1) for parts in each])
     expected -= logsumexp(densities(background, frames), 1)[:, None]
     speakers = AdaptedSpeakers(background, Mixture(weights, means, variances))
@@ -205,9 +189,7 @@ def test_chosen_moments_share_a_frame_among_its_components_only():
     rng = np.random.default_rng(9)
     mixture = random_mixture(rng, 6, 3)
     frames, moments = draw(rng, mixture, 50), np.ones((6, 7), np.float32)
-    kernels.chosen_moments(
-        frames, np.tile(np.int32([4, 1, -1]), (50, 1)), mixture.coefficients.T.copy(), -2.0, moments
-    )
+    kernels.chosen_moments(frames, np.tile(np.int32([4, 1, -1]), (50, 1)), mixture.coefficients.T.copy(), -2.0, moments)
     expected = np.ones((6, 7))
     expected[[4, 1]] -= 2 * softmax(densities(mixture, frames)[:, [4, 1]], 1).T @ expand(frames)
     assert np.allclose(moments, expected, atol=1e-2)

@@ -14,9 +14,7 @@ LOSS = Loss(SoftRivals(eta=2), gamma=0.7)
 
 def finite_differences(function, values, step=1e-6):
     steps = step * np.eye(values.size).reshape(-1, *values.shape)
-    return np.reshape(
-        [(function(values + h) - function(values - h)) / (2 * step) for h in steps], values.shape
-    )
+    return np.reshape([(function(values + h) - function(values - h)) / (2 * step) for h in steps], values.shape)
 
 
 def test_the_loss_is_suh_and_kims():
@@ -40,9 +38,7 @@ def test_huge_scores_and_absent_speakers_leave_the_loss_finite():
 @pytest.mark.parametrize("loss", [LOSS, Loss(BestRivals(3), 2, 0.4), Loss(BestRivals(9), 1)])
 def test_the_gradient_of_the_loss(loss):
     scores, labels = np.random.default_rng(0).normal(size=(4, 6)), np.array([0, 5, 2, 2])
-    assert np.allclose(
-        loss(scores, labels)[1], finite_differences(lambda s: loss(s, labels)[0], scores), atol=1e-7
-    )
+    assert np.allclose(loss(scores, labels)[1], finite_differences(lambda s: loss(s, labels)[0], scores), atol=1e-7)
 
 
 @pytest.mark.parametrize("rule", [PaperRule, FreeRule])
@@ -93,9 +89,7 @@ def test_the_gradient_of_adapted_speakers(parts):
     assert np.allclose(scores, oracle(changes), atol=1e-3)
     gradients = backward(LOSS(scores, labels)[1])
     for name in parts:
-        expected = finite_differences(
-            lambda v, name=name: LOSS(oracle(changes | {name: v}), labels)[0], changes[name]
-        )
+        expected = finite_differences(lambda v, name=name: LOSS(oracle(changes | {name: v}), labels)[0], changes[name])
         assert np.abs(gradients[name] - expected).max() < 2e-3 * np.abs(expected).max()
 
 
@@ -105,9 +99,7 @@ def test_descent_learns_to_ignore_a_misleading_class():
     scores = np.stack([np.eye(5)[labels] + rng.normal(0, 0.1, (600, 5)), rng.normal(0, 2, (600, 5))], axis=1)
     scorer, initial = FreeRule(scores, np.ones((600, 2))), FreeRule.initial(2, 5)
     learnt = descend(scorer, initial, labels, LOSS, steps={"shared": 0.2}, passes=10)
-    before, after = (
-        (scorer(each, np.arange(600))[0].argmax(1) != labels).mean() for each in (initial, learnt)
-    )
+    before, after = ((scorer(each, np.arange(600))[0].argmax(1) != labels).mean() for each in (initial, learnt))
     assert before > 0.5
     assert after < 0.01
     assert not learnt["own"].any()

@@ -28,9 +28,7 @@ def small(monkeypatch):
 def test_the_command_reports_and_an_interrupted_run_resumes(corpus, tmp_path, monkeypatch):
     app, out = typer.Typer(), tmp_path / "out"
     app.command()(reproduce)
-    result = CliRunner().invoke(
-        app, ["suh-kim", str(corpus), "--out", str(out), "--jobs", "1"], catch_exceptions=False
-    )
+    result = CliRunner().invoke(app, ["suh-kim", str(corpus), "--out", str(out), "--jobs", "1"], catch_exceptions=False)
     text = (out / "report.md").read_text("utf-8")
     assert text in result.stdout
     assert "synthetic noises" in text
@@ -99,9 +97,7 @@ def test_timit_is_split_evenly_with_the_shared_sentences_enrolled(tmp_path, monk
 
 def test_enrolment_and_test_noise_do_not_overlap(tmp_path):
     time = np.arange(16000) / 8000
-    soundfile.write(
-        tmp_path / "tones.wav", np.sin(2 * np.pi * np.where(time < 1, 500, 2000) * time) / 2, 8000
-    )
+    soundfile.write(tmp_path / "tones.wav", np.sin(2 * np.pi * np.where(time < 1, 500, 2000) * time) / 2, 8000)
     (first,), (second,) = noisy_corpus.noise_halves([Recording(tmp_path / "tones.wav")])
     assert [np.abs(np.fft.rfft(half)).argmax() for half in (first, second)] == [500, 2000]
 

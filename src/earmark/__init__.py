@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from earmark.errors import (
     AudioError,
+    ClusterError,
     EarmarkError,
     GalleryError,
     ListError,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AudioError",
+    "ClusterError",
     "EarmarkError",
     "Failure",
     "Gallery",

@@ -21,13 +21,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from earmark.corpus import Recording
-from earmark.errors import EarmarkError
+from earmark.errors import ClusterError
 from earmark.parallel import Pool, Progress, one_blas_thread
-
-
-class ClusterError(EarmarkError):
-    """A Dask cluster cannot be reached, or cannot finish the work."""
-
 
 try:
     import cloudpickle  # type: ignore[import-untyped]

@@ -29,5 +29,9 @@ class NotEnrolledError(GalleryError):
     """The gallery has no such speaker or recording."""
 
 
+class ClusterError(EarmarkError):
+    """The Dask cluster cannot be reached, or lost the work."""
+
+
 class ModelError(EarmarkError):
     """The neural model or a background file is missing or unusable."""

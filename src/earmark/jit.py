@@ -96,9 +96,7 @@ load: Callable[[NDArray[Any], tuple[Any, ...]], Lanes] = intrinsic(
     lambda _, array, index: _access(_load, _lanes, array, index)
 )
 store: Callable[[NDArray[Any], tuple[Any, ...], Lanes], None] = intrinsic(
-    lambda _, array, index, x: _access(
-        lambda ll, at, x: ll.store(x, at, align=4), numba.void, array, index, x
-    )
+    lambda _, array, index, x: _access(lambda ll, at, x: ll.store(x, at, align=4), numba.void, array, index, x)
 )
 prefetch: Callable[[NDArray[Any], tuple[Any, ...]], None] = intrinsic(
     lambda _, array, index: _access(_prefetch, numba.void, array, index)

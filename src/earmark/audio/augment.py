@@ -35,9 +35,7 @@ def band_pass(sound: Sound, low: float, high: float, order: int = 4) -> Sound:
     """With a Butterworth filter's magnitude and no delay."""
 
     def gain(hertz: Array) -> Array:
-        return np.asarray(
-            (1 + (low / np.maximum(hertz, 1)) ** (2 * order) + (hertz / high) ** (6 * order)) ** -0.5
-        )
+        return np.asarray((1 + (low / np.maximum(hertz, 1)) ** (2 * order) + (hertz / high) ** (6 * order)) ** -0.5)
 
     return _filter(sound, gain)
 

@@ -32,7 +32,7 @@ _FORMATS = (
     "mpc,mpc8,mpeg,mpegts,mulaw,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,sln,sox,tak,tta,voc,w64,wav,wv"
 )
 # FFmpeg searches the first packets of a WAV for hidden DTS, at a cost far above that of decoding them.
-_OPTIONS = {"format_whitelist": _FORMATS, "max_probe_packets": "1", "max_size": "4096"}
+OPTIONS = {"format_whitelist": _FORMATS, "max_probe_packets": "1", "max_size": "4096"}
 _NOT_AUDIO = (
     "not audio that can be read (damaged, a playlist, or another kind of file); "
     "give an audio or video file such as WAV, FLAC, MP3 or MP4"
@@ -67,7 +67,7 @@ def blocks(source: Encoded, start: float) -> Iterator[Block]:
                 if landed is None or landed - origin > start:
                     break
                 now, seek = landed - origin, False
-            block = Block(_samples(frames), frames[0].sample_rate, now)
+            block = Block(frame_samples(frames), frames[0].sample_rate, now)
             yield block
             now += len(block.samples) / block.rate
         if not seek:
@@ -81,7 +81,7 @@ def _opened(source: Encoded) -> Iterator[tuple[InputContainer, av.AudioStream]]:
     with ExitStack() as stack:
         try:
             target = _seekable(source, stack)
-            options = _OPTIONS | {"protocol_whitelist": "file" if isinstance(target, str) else "none"}
+            options = OPTIONS | {"protocol_whitelist": "file" if isinstance(target, str) else "none"}
             container = av.open(target, "r", container_options=options, metadata_errors="replace")
         except FileNotFoundError:
             raise AudioError("no such file; check the path") from None
@@ -164,12 +164,10 @@ def _batches(frames: Iterator[av.AudioFrame], *, short: bool) -> Iterator[list[a
         yield batch
 
 
-def _samples(frames: list[av.AudioFrame]) -> Array:
+def frame_samples(frames: list[av.AudioFrame]) -> Array:
     """The frames joined; much quicker than calling ``to_ndarray`` on each."""
     form, channels = frames[0].format, frames[0].layout.nb_channels
     planes, width = (channels, form.bytes) if form.is_planar else (1, form.bytes * channels)
-    data = b"".join(
-        [memoryview(frame.planes[i])[: frame.samples * width] for i in range(planes) for frame in frames]
-    )
+    data = b"".join([memoryview(frame.planes[i])[: frame.samples * width] for i in range(planes) for frame in frames])
     values = np.frombuffer(data, format_dtypes[form.name])
     return values.reshape(channels, -1).T if form.is_planar else values.reshape(-1, channels)

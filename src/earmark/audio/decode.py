@@ -93,7 +93,7 @@ def _span(blocks: Iterable[Block], start: float, end: float) -> Iterator[Block]:
             return
 
 
-def _floats(samples: Array) -> Array:
+def as_floats(samples: Array) -> Array:
     if samples.dtype.kind == "f":
         if not float(np.abs(samples).max()) <= _LARGEST:
             raise AudioError("it holds NaN or infinite samples; export it again from the original")
@@ -110,12 +110,12 @@ def _mono(blocks: Iterable[Block], channel: int | None) -> Iterator[Sound]:
         channels = samples.shape[1]
         widest = max(widest, channels)
         if channel is None and channels > 1:
-            rows = _floats(np.ascontiguousarray(samples.T))
+            rows = as_floats(np.ascontiguousarray(samples.T))
             mono = rows.mean(axis=0)
             mixed += float(mono.var()) * len(mono)
             apart += float(rows.var(axis=1).mean()) * len(mono)
         elif (channel or 0) < channels:
-            mono = _floats(samples[:, channel or 0])
+            mono = as_floats(samples[:, channel or 0])
         else:
             mono = np.zeros(len(samples), np.float32)  # the layout may change: keep time until it does
         yield Sound(mono, rate)

@@ -65,7 +65,5 @@ def speaker_name(text: str) -> str:
     if len(name) > MAX_NAME_LENGTH:
         raise UsageError(f"a name has {len(name)} characters and the limit is {MAX_NAME_LENGTH}; shorten it")
     if printable(name) != name:
-        raise UsageError(
-            f"the name {name!r} holds control characters or bytes that are not text; remove them"
-        )
+        raise UsageError(f"the name {name!r} holds control characters or bytes that are not text; remove them")
     return name

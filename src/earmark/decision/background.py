@@ -34,7 +34,11 @@ class Band:
     calibrations: dict[str, Calibration]
 
     def arrays(self) -> Arrays:
-        arrays = {"classes": self.classes, "channels": self.channels.basis.astype(np.float16)}
+        arrays = {
+            "classes": self.classes,
+            "centre": self.channels.centre,
+            "channels": self.channels.basis.astype(np.float16),
+        }
         arrays |= nest("mixture", _fields(self.mixture)) | nest("metric", _fields(self.metric))
         for method, calibration in self.calibrations.items():
             arrays |= nest(f"calibration.{method}", _fields(calibration))
@@ -46,7 +50,7 @@ class Band:
         return cls(
             Mixture(**section("mixture", arrays)),
             arrays["classes"],
-            Channels(arrays["channels"].astype(np.float32)),
+            Channels(arrays["centre"], arrays["channels"].astype(np.float32)),
             Metric(**section("metric", arrays)),
             weights,
             {method: Calibration(**section(f"calibration.{method}", arrays)) for method in weights},

@@ -29,11 +29,11 @@ def circumstances(
     """
     count, reach, brevity = len(others), np.sqrt(np.log(size + 0.5)), 1 / np.sqrt(seconds + 0.5)
     level = others.sum() / max(count, 1)
-    spread = np.sqrt((np.square(others - level).sum() + 10) / (max(count, 1) + 9)) - 1
-    trust = count / (count + 2)
+    nearest = np.sort(others)[-(1 + count // 6) :].sum() / (1 + count // 6)
+    few, many = count / (count + 2), count / (count + 10)  # how far a mean, and an upper tail, can be trusted
     simple = [1, reach, brevity, noisiness]
-    channel = [likeness, likeness * (1 - trust), max(likeness, 0) ** 2]
-    return np.array([*simple, *channel, 1 / np.sqrt(enrolled + 1), trust, trust * level, reach * spread])
+    crowd = [few, few * level, many, many * level, many * nearest, many * brevity, many * noisiness]
+    return np.array([*simple, *crowd, (1 - few) ** 2 * likeness, 1 / np.sqrt(enrolled + 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +52,13 @@ class Verdict:
 
     def named(self, false_accept: float) -> int | None:
         return self.best if self.rates[self.best] <= false_accept else None
+
+    def reordered(self, bonuses: Array) -> "Verdict":
+        """With `bonuses` moving belief between the speakers, but none away from a stranger."""
+        moved = self.log_odds + bonuses
+        moved += np.logaddexp.reduce(self.log_odds) - np.logaddexp.reduce(moved)
+        scores = self.scores + bonuses
+        return Verdict(scores - bonuses[scores.argmax()], self.rates, moved)
 
     @property
     def probabilities(self) -> Array:

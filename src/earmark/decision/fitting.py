@@ -9,8 +9,6 @@ from scipy.special import expit, log_softmax
 from earmark.arrays import Array
 from earmark.decision.calibration import RATES, SIMPLE, Calibration
 
-_CAUTION = 0.7  # thresholds aim this far under their rates, as users' voices are not the background's
-
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
@@ -24,8 +22,8 @@ class Decisions:
 def fit(decisions: Decisions) -> Calibration:
     strangers = decisions.right < 0
     facts, top = decisions.facts[strangers], decisions.best[strangers, 0]
-    threshold = _quantile_regression(facts, top, _CAUTION * RATES[0])
-    gap = -_quantile_regression(facts[:, :SIMPLE], top - facts @ threshold, _CAUTION * RATES[1])
+    threshold = _quantile_regression(facts, top, RATES[0])
+    gap = -_quantile_regression(facts[:, :SIMPLE], top - facts @ threshold, RATES[1])
     margins = decisions.best - (decisions.facts @ threshold)[:, None]
     return Calibration(threshold, gap, *_odds(decisions.facts[:, :SIMPLE], margins, decisions.right))
 

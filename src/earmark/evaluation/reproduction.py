@@ -39,9 +39,7 @@ def listed(corpus: Path) -> Split | None:
     test: dict[str | None, list[Recording]] = {speaker: [] for speaker in enroll}
     for recording in recordings([corpus / "test.csv"], labelled=True):
         if recording.speaker not in test:
-            raise ListError(
-                f"{corpus / 'test.csv'}: {recording.speaker} is not in enroll.csv; add or remove them"
-            )
+            raise ListError(f"{corpus / 'test.csv'}: {recording.speaker} is not in enroll.csv; add or remove them")
         test[recording.speaker].append(recording)
     return Split(list(enroll.values()), list(test.values()), "divided as in its enroll.csv and test.csv")
 
@@ -72,9 +70,7 @@ class Steps:
                 with Path(str(recording.source)).open("rb") as file:
                     digest.update(hashlib.file_digest(file, "sha256").digest())
             except OSError as error:
-                raise AudioError(
-                    f"{recording.name}: cannot be read ({error.strerror}); check the path"
-                ) from None
+                raise AudioError(f"{recording.name}: cannot be read ({error.strerror}); check the path") from None
         self.folder = out / "steps" / digest.hexdigest()[:16]
         with _writing(self.folder):  # fail now, not after the first step
             pass
@@ -99,9 +95,7 @@ class Table:
 
     def markdown(self) -> str:
         cells = [["", *self.columns]]
-        cells += [
-            [label, *("" if np.isnan(v) else f"{v:.2f}" for v in row)] for label, row in self.rows.items()
-        ]
+        cells += [[label, *("" if np.isnan(v) else f"{v:.2f}" for v in row)] for label, row in self.rows.items()]
         first, *widths = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
         cells.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
         lines = (" | ".join([label.ljust(first), *map(str.rjust, rest, widths)]) for label, *rest in cells)

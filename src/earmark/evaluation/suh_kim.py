@@ -101,9 +101,7 @@ class Experiment:
         def train() -> Scorer:
             rules: Arrays = {}
             for group in CLASS_GROUPS:
-                rules |= self.step(
-                    f"weights-{components}-{group[0]}", partial(self._rules, components, group)
-                )
+                rules |= self.step(f"weights-{components}-{group[0]}", partial(self._rules, components, group))
             weights = [Dsw.rule.linear(section(str(count), rules))[0] for count in class_counts()]
             model = Ubm(Ubm.train(self.enrolment, self.settings(components)))
             return partial(_weighted, model, [self._mixture(count) for count in class_counts()], weights)
@@ -123,9 +121,7 @@ class Experiment:
             return np.asarray(self.errors("-".join(["mce", *parts]), train)[0])
 
         svm = self.errors("svm", lambda: partial(_voted, Svm(Svm.train(self.enrolment, settings))))
-        plus = self.errors(
-            "dsw-plus", lambda: partial(_plain, DswPlus(DswPlus.train(self.enrolment, settings)))
-        )
+        plus = self.errors("dsw-plus", lambda: partial(_plain, DswPlus(DswPlus.train(self.enrolment, settings))))
         return {
             "ML-GMM": grid[0],
             "MCE-GMM, weights": mce(*PARTS[:1]),
@@ -141,9 +137,7 @@ class Experiment:
 
     def _mixture(self, size: int) -> Mixture:
         def train() -> Arrays:
-            return em.train(
-                self.enrolment.shards, size, self.pool, stage=f"Training {size} components"
-            ).arrays()
+            return em.train(self.enrolment.shards, size, self.pool, stage=f"Training {size} components").arrays()
 
         return Mixture(**self.step(f"mixture-{size}", train))
 
@@ -217,8 +211,7 @@ def _report(experiment: Experiment, corpus: Path) -> Report:
             f"Speech: {len(split.enroll)} speakers of {corpus.resolve().name}, {split.note}.",
             f"Noise: {noises or 'four synthetic noises, as no --noise was given'}. "
             "The first half of each is for enrolment and the second for testing.",
-            f"Test clips: {experiment.trials[-1]}. No speech was found in {experiment.refused}, "
-            "which count as errors.",
+            f"Test clips: {experiment.trials[-1]}. No speech was found in {experiment.refused}, which count as errors.",
             "The paper used 200 speakers of TIMIT in Aurora noise. On other data, compare the systems' order "
             "and not their levels.",
             "The paper's 'all' is its conditions weighted by their clips. It gives Figure 2 only as a "

@@ -55,9 +55,7 @@ def reproduce(corpus: Path, out: Path, pool: Pool) -> Report:
 
 def aishell(corpus: Path, pool: Pool) -> Split:
     """AISHELL-1 as unpacked: a folder of WAV files for each speaker, and one file of transcripts."""
-    lines = [
-        line for path in corpus.rglob("aishell_transcript*.txt") for line in read_text(path).splitlines()
-    ]
+    lines = [line for path in corpus.rglob("aishell_transcript*.txt") for line in read_text(path).splitlines()]
     texts = {key: "".join(words) for key, *words in filter(None, map(str.split, lines))}
     speakers: dict[str, list[Recording]] = {}
     for path in sorted(corpus.rglob("*.wav")):

@@ -32,6 +32,6 @@ class Mfcc:
     def __call__(self, samples: Array) -> Array:
         features: Array = self.bank(samples) @ cosine_basis(self.bank.bins, 1 + self.cepstra)
         frames = self.bank.frames(samples)
-        energy = np.einsum("tn,tn->t", frames, frames) - np.einsum("tn->t", frames) ** 2 / frames.shape[1]
+        energy = np.vecdot(frames, frames) - np.einsum("tn->t", frames) ** 2 / frames.shape[1]
         features[:, 0] = np.log(np.maximum(energy, FLOOR))
         return features

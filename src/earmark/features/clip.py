@@ -94,19 +94,13 @@ def clips(blocks: Iterable[Sound]) -> Iterator[Clip]:
         if voiced >= MIN_SPEECH:
             yield clip
     if most < 0.05:
-        raise NoSpeechError(
-            "no speech found, only silence or steady noise; check the microphone or --channel"
-        )
+        raise NoSpeechError("no speech found, only silence or steady noise; check the microphone or --channel")
     if most < MIN_SPEECH:
-        raise NoSpeechError(
-            f"only {most:.2f} s of speech found and {MIN_SPEECH} s is needed; record for longer"
-        )
+        raise NoSpeechError(f"only {most:.2f} s of speech found and {MIN_SPEECH} s is needed; record for longer")
 
 
 def _join(sounds: list[Sound]) -> Sound:
-    return (
-        sounds[0] if len(sounds) == 1 else Sound(np.concatenate([s.samples for s in sounds]), sounds[0].rate)
-    )
+    return sounds[0] if len(sounds) == 1 else Sound(np.concatenate([s.samples for s in sounds]), sounds[0].rate)
 
 
 @cache

@@ -11,7 +11,8 @@ from earmark.arrays import Array
 FRAME_RATE = 100
 FLOOR = np.finfo(np.float32).eps
 PREEMPHASIS = 0.97
-_BLOCK = 256  # frames whose spectra stay in cache
+_GROUP = 16  # bins, one vector register of them
+_BLOCK = 96  # frames whose spectra stay in cache
 
 
 def mel(hertz: Array | float) -> Array:
@@ -30,9 +31,7 @@ class FilterBank:
 
     @cached_property
     def centres(self) -> Array:
-        return np.asarray(
-            700 * np.expm1(np.linspace(mel(self.low), mel(self.high), self.bins + 2)[1:-1] / 1127)
-        )
+        return np.asarray(700 * np.expm1(np.linspace(mel(self.low), mel(self.high), self.bins + 2)[1:-1] / 1127))
 
     def frames(self, samples: Array) -> Array:
         """A view of the whole frames in `samples`: [T, frame length]."""
@@ -43,20 +42,24 @@ class FilterBank:
     def power(self, samples: Array) -> Array:
         """Float32 [T, bins]."""
         # The window is zero at a frame's first sample, so emphasising the whole signal once is exact.
-        emphasised = samples.copy()
-        emphasised[1:] -= np.float32(PREEMPHASIS) * samples[:-1]
+        emphasised = np.zeros(len(samples), np.float32)
+        np.multiply(samples[:-1], np.float32(-PREEMPHASIS), out=emphasised[1:])
+        emphasised += samples
         frames = self.frames(emphasised)
         offsets = np.einsum("tn->t", self.frames(samples))[:, None] * ((1 - PREEMPHASIS) / len(self._window))
-        power = np.empty((len(frames), self.bins), np.float32)
-        padded = np.zeros((min(_BLOCK, len(frames)), self._size), np.float32)
+        power = np.zeros((len(frames), self.bins), np.float32)
+        padded = np.zeros((_BLOCK, self._size), np.float32)
+        spectra = np.empty((_BLOCK, self._size // 2 + 1), np.complex64)
         for start in range(0, len(frames), _BLOCK):
-            rows = slice(start, start + _BLOCK)
-            block = padded[: len(frames[rows])]
+            rows, count = slice(start, start + _BLOCK), min(_BLOCK, len(frames) - start)
+            block = padded[:count]
             np.subtract(frames[rows], offsets[rows], out=block[:, : frames.shape[1]])
             block *= self._padded_window
             # With the default norm NumPy would compute in float64.
-            parts = np.fft.rfft(block, norm="forward").view(np.float32)
-            np.matmul(np.square(parts, out=parts), self._triangles, out=power[rows])
+            parts = np.fft.rfft(block, norm="forward", out=spectra[:count]).view(np.float32)
+            np.square(parts, out=parts)
+            for frequencies, bins, triangles in self._triangles:
+                np.matmul(parts[:, frequencies], triangles, out=power[rows, bins])
         return power
 
     def __call__(self, samples: Array) -> Array:
@@ -75,9 +78,14 @@ class FilterBank:
         return np.pad(self._window, (0, self._size - len(self._window))).astype(np.float32)
 
     @cached_property
-    def _triangles(self) -> Array:
-        """Two equal rows a frequency, for its real and imaginary parts."""
+    def _triangles(self) -> list[tuple[slice, slice, Array]]:
+        """In groups that each span few frequencies. A frequency has two rows, for its real and imaginary parts."""
         spacing = (mel(self.high) - mel(self.low)) / (self.bins + 1)
         distance = np.abs(mel(np.fft.rfftfreq(self._size, 1 / self.rate))[:, None] - mel(self.centres))
-        triangles = np.maximum(0, 1 - distance / spacing) * self._size**2
-        return np.repeat(triangles, 2, axis=0).astype(np.float32)
+        triangles = np.repeat(np.maximum(0, 1 - distance / spacing) * self._size**2, 2, axis=0).astype(np.float32)
+        groups = []
+        for bins in (slice(max(0, last - _GROUP), last) for last in range(self.bins, 0, -_GROUP)):
+            if len(used := np.flatnonzero(triangles[:, bins].any(1))):
+                frequencies = slice(used[0], used[-1] + 1)
+                groups.append((frequencies, bins, triangles[frequencies, bins].copy()))
+        return groups

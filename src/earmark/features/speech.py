@@ -19,7 +19,7 @@ _SILENT = 1e-10
 _RISE = 2.5  # steady noise stays under this multiple of its own floor
 _RANGE = 10**-4.0  # anything this far below the loud frames is a pause
 _LEAKAGE = 0.003  # rumble leaks into every band, where it would seem to rise and fall as speech does
-_HANGOVER = 4  # frames kept on either side of speech
+_HANGOVER = 10  # frames kept on either side of speech, whose weak sounds noise hides
 _NARROW = 10**-3.0
 
 
@@ -49,12 +49,14 @@ def detect(power: Array) -> Activity:
     loud = ranked[-1 - len(ranked) // 50].sum()
     rise = (np.minimum(smooth / floor, 4 * _RISE).mean(1) > _RISE) & sounding
     voiced = rise & (loudness > _RANGE * loud) & (loudness > floor.sum())
-    speech = _moving_sum(voiced, _HANGOVER) > 0
     if not voiced.any():
-        return Activity(speech, voiced)
+        return Activity(voiced, voiced)
+    near = _moving_sum(voiced, _HANGOVER) > 0
+    # Less the outer edges of what is near, that leaves the voiced frames and the short gaps between them.
+    spoken = _moving_sum(near, _HANGOVER) > 2 * _HANGOVER
     level = float(loudness[voiced].mean())
     snr = 10 * float(np.log10(level / floor.sum()))
-    return Activity(speech & sounding, voiced, level, snr, _is_wide(power[sounding], voiced[sounding]))
+    return Activity(near & sounding, spoken & sounding, level, snr, _is_wide(power[sounding], voiced[sounding]))
 
 
 def _is_wide(power: Array, voiced: Array) -> bool:
@@ -66,4 +68,6 @@ def _is_wide(power: Array, voiced: Array) -> bool:
 
 def _moving_sum(values: Array, reach: int) -> Array:
     padded = np.concatenate([values[:1]] * reach + [values] + [values[-1:]] * reach, dtype=np.float32)
+    if values.ndim == 1:
+        return np.convolve(padded, np.ones(2 * reach + 1, np.float32), "valid")
     return np.asarray(sum(padded[shift : shift + len(values)] for shift in range(2 * reach + 1)))

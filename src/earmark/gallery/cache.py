@@ -15,7 +15,7 @@ from earmark.gallery.catalogue import StoredRecording
 from earmark.gallery.database import DamageError, Database, log, seal, unseal
 from earmark.gallery.recipe import Toolkit
 from earmark.gallery.roster import Roster
-from earmark.methods import CLASSIFIERS, classifier_named
+from earmark.methods import CLASSIFIERS, classifier_named, umpire
 from earmark.methods.classifier import Enrolment, Voice, folds
 from earmark.methods.voiceprint.copies import copies, pieces
 from earmark.methods.voiceprint.evidence import LENGTH, Evidence
@@ -24,11 +24,13 @@ from earmark.methods.voiceprint.profile import PROFILE, profiles
 from earmark.methods.voiceprint.tuning import FEWEST_SPEAKERS, Tuning
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.recognizer import Recognizer
+from earmark.recognition.refining import refine
 from earmark.recognition.results import Failure, attempt
 from earmark.recognition.voiceprints import BandScorer, Voiceprints
 
 _GROWTH = 1.15  # the tuning is refitted when the gallery has grown by this factor, so adding stays cheap
 _TUNED_SPEAKERS, _TUNED_PIECES = 200, 80
+_NOISIER = 0.2  # how much noisier than the enrolment a clip may be for the umpire to judge it
 _BATCH = 100  # speakers whose evidence is in memory at once
 
 
@@ -107,14 +109,20 @@ class Cache:
         for _ in self.pool.track(results(), len(speakers), "Profiling"):
             pass
 
-    def refit(self, *, only_if_due: bool = False) -> None:
-        """Everything that is pooled over speakers."""
+    def refit(self, grown: Sequence[int] = ()) -> None:
+        """Everything that is pooled over speakers. If some have only `grown`, what is costly may wait."""
         speakers, method = list(self.speakers()), self.toolkit.recipe.method
         size = self.db.value("SELECT count(*) FROM recordings")
         tuned_at = self.db.value("SELECT CAST(value AS INTEGER) FROM pooled WHERE key = 'tuned_at'") or 0
-        if not only_if_due or size >= _GROWTH * tuned_at:
+        if due := not grown or size >= _GROWTH * tuned_at:
             self._keep_pooled("tunings", self._tunings(speakers))
             store.put(self.db, "pooled", "tuned_at", size)
+        if method not in umpire.WEIGHTS or len(speakers) not in umpire.SIZES:
+            self._keep_pooled("umpire", {})
+        elif due or not (earlier := self._pooled("umpire")):
+            self._keep_pooled("umpire", self._umpire(speakers))
+        else:
+            self._keep_pooled("umpire", umpire.extend(earlier, {s: self.recordings(s) for s in grown}, self.pool))
         self.db.execute("DELETE FROM pooled WHERE key = 'classifier'")
         if method in CLASSIFIERS and speakers:
             settings, kind = self.toolkit.settings, classifier_named(method)
@@ -134,11 +142,18 @@ class Cache:
         records = roster.update([stamps[speaker] for speaker in speakers], read)
         classifier = classifier_named(method)(self._pooled("classifier")) if method in CLASSIFIERS and names else None
         voiceprints = Voiceprints(self.scorers(records))
-        return Recognizer(method, list(names.values()), toolkit.extractor, voiceprints, toolkit.settings, classifier)
+        trained = self._pooled("umpire")
+        referee = umpire.Umpire(trained, speakers, umpire.WEIGHTS[method]) if trained else None
+        return Recognizer(
+            method, list(names.values()), toolkit.extractor, voiceprints, toolkit.settings, classifier, referee
+        )
 
     def scorers(self, records: Array) -> list[BandScorer]:
         """For profile records [2, S]."""
-        refined, scorers = self._pooled("tunings"), []
+        return self._scorers(records, self._pooled("tunings"))
+
+    def _scorers(self, records: Array, refined: Arrays) -> list[BandScorer]:
+        scorers = []
         for wide, (band, tuning) in enumerate(zip(self.toolkit.background.bands, self.toolkit.tunings, strict=True)):
             tuning = Tuning.of(arrays) if (arrays := section(str(wide), refined)) else tuning
             calibration = band.calibrations[self.toolkit.recipe.voiceprint]
@@ -159,12 +174,15 @@ class Cache:
                 band.append((Evidence(evidence.values[rows]), by_piece[rows]))
         arrays: Arrays = {}
         with one_blas_thread():
-            for wide, tuning in enumerate(self.toolkit.tunings):
-                arrays |= nest(
-                    str(wide),
-                    tuning.refined(bands[wide], self.toolkit.background.bands[wide].classes).arrays(),
-                )
+            for wide, shipped in enumerate(self._scorers(np.empty((2, 0), PROFILE), {})):
+                arrays |= nest(str(wide), refine(shipped, bands[wide]).arrays())
         return arrays
+
+    def _umpire(self, speakers: list[int]) -> Arrays:
+        recordings = {speaker: self.recordings(speaker) for speaker in speakers}
+        heard = (self.evidence(own, "natural")[0] for own in recordings.values())
+        wide, noisiest = np.median([(own.wide.mean(), own.noisiness.max()) for own in heard], axis=0)
+        return umpire.train(recordings, bool(wide > 0.5), noisiest + _NOISIER, self.pool)
 
     def _keep_profile(self, speaker: int, record: Array) -> None:
         self.db.execute(

@@ -12,7 +12,7 @@ from earmark.gallery.catalogue import THIN, StoredRecording, advice
 from earmark.methods.voiceprint.evidence import Evidence
 from earmark.methods.voiceprint.profile import PROFILE, profile
 from earmark.recognition.recognizer import Recognizer
-from earmark.recognition.voiceprints import EXHAUSTIVE, BandScorer, Voiceprints
+from earmark.recognition.voiceprints import BandScorer
 
 _UNLIKE = 0.25  # a recording is suspect if this share of strangers would match its speaker as well
 _FALSE_DOUBLES = 0.1  # how many of a gallery's speakers may be taken for another by chance
@@ -44,21 +44,21 @@ def findings(cache: Cache, recognizer: Recognizer) -> Iterator[Finding]:
     voiceprints, names, speakers = recognizer.voiceprints, recognizer.names, cache.speakers()
     pairs, alike = set(), _FALSE_DOUBLES / max(len(names), 10)
 
-    def rival(rivals: Voiceprints, evidence: Evidence, own: int, rate: float) -> str | None:
-        verdict = rivals.verdict({bool(evidence.wide): evidence}, size=len(names), without=own)
+    def rival(evidence: Evidence, own: int, rate: float) -> str | None:
+        verdict = voiceprints.verdict({bool(evidence.wide): evidence}, size=len(names), without=own)
         return None if (best := verdict.named(rate)) is None else names[best]
 
     for own, (speaker, name) in enumerate(cache.pool.track(speakers.items(), len(speakers), "Checking")):
-        recordings, rivals = cache.recordings(speaker), _without(voiceprints, own)
+        recordings = cache.recordings(speaker)
         for recording, evidence, rate in _own_rates(cache, voiceprints.bands, recordings, {r.id for r in recordings}):
-            other = rival(rivals, evidence, own, 0.01) if rate > 0.01 else None
+            other = rival(evidence, own, 0.01) if rate > 0.01 else None
             if other or rate > _UNLIKE:
                 yield _mislabelled(name, recording, other)
         everything = cache.evidence(recordings, "natural", "copy")[0]
         for wide in np.unique(everything.wide):
             rows = np.flatnonzero(everything.wide == wide)
             judged = voiceprints.wide[own] or not wide
-            other = rival(rivals, _total(everything, rows), own, alike) if judged else None
+            other = rival(_total(everything, rows), own, alike) if judged else None
             if other and frozenset((name, other)) not in pairs:
                 pairs.add(frozenset((name, other)))
                 yield Finding(
@@ -70,16 +70,6 @@ def findings(cache: Cache, recognizer: Recognizer) -> Iterator[Finding]:
         seconds = cache.evidence(recordings, "natural")[0].seconds.sum(dtype=float)
         if seconds < THIN:
             yield Finding("thin", name, f"{name} has {seconds:.1f} s of speech, {advice(seconds)}")
-
-
-def _without(voiceprints: Voiceprints, own: int) -> Voiceprints:
-    """Among few, the high score of a profile that holds the clip would raise the threshold beyond any rival."""
-    if len(voiceprints) > EXHAUSTIVE:
-        return voiceprints
-    bands = [replace(band, records=band.records.copy()) for band in voiceprints.bands]
-    for band in bands:
-        band.records["seconds"][own] = 0
-    return Voiceprints(bands)
 
 
 def _own_rates(
@@ -102,6 +92,7 @@ def _own_rates(
         if key not in rest:
             others = everything[(groups[all_origins] != group) & (everything.wide == wide)]
             rest[key] = replace(scorers[wide], records=profile(others)[None])
+            rest[key].records["channel"] = 0  # a shared room calls for a higher score to accept, but not to doubt
         if min(evidence.seconds, rest[key].records["seconds"][0]) >= _LEAST:
             yield recording, evidence, float(rest[key].verdict(evidence, np.ones(1, bool), size=1).rates[0])
 

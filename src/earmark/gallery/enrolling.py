@@ -60,7 +60,7 @@ def add(cache: Cache, recordings: Sequence[Recording]) -> Enrolled:
                 failures.append(Failure(recording.name, error, channel=recording.channel))
     if changed := {speaker: new for speaker, new in added.items() if new}:
         cache.reprofile(list(changed))
-        cache.refit(only_if_due=True)
+        cache.refit(grown=list(changed))
     speakers = [found for speaker in added for found in catalogue.speakers(db, speaker)]
     notes = list(checks.outliers(cache, changed))
     return Enrolled(speakers, sum(map(len, changed.values())), repeats, failures, notes)

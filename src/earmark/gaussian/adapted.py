@@ -55,9 +55,7 @@ class AdaptedSpeakers:
         # Scoring waits on memory more than on arithmetic, so the table is in 16 bits, with a scale a row.
         scales = np.maximum(np.abs(differences).max(0), 1e-9) / (2**15 - 1)
         grouped = np.rint(differences / scales).astype(np.int16).reshape(-1, LANES, width, background.size)
-        self._table = np.ascontiguousarray(grouped.transpose(3, 0, 2, 1)).reshape(
-            background.size, len(grouped), -1
-        )
+        self._table = np.ascontiguousarray(grouped.transpose(3, 0, 2, 1)).reshape(background.size, len(grouped), -1)
         self._scales = np.zeros((background.size, whole_lanes(width)), np.float32)
         self._scales[:, :width] = scales.T
 

@@ -145,9 +145,7 @@ def _best_five(densities: Array, index_mask: int, keys: Array) -> None:
 
 
 @inline
-def _by_component(
-    chosen: Array, log_posteriors: Array, components: int, spare: int
-) -> tuple[Array, Array, Array]:
+def _by_component(chosen: Array, log_posteriors: Array, components: int, spare: int) -> tuple[Array, Array, Array]:
     """Fours of frames that chose one component: it [N], and the frames and their log-posteriors [N, 4].
 
     Frame number `spare` fills the places left over.
@@ -193,9 +191,7 @@ def ratios(
         stop = min(start + block, len(frames))
         _expand(frames[start:stop], terms)
         # Visiting a component's frames together reads its part of the table from memory only once.
-        owners, fours, bases = _by_component(
-            chosen[start:stop], log_posteriors[start:stop], len(table), block
-        )
+        owners, fours, bases = _by_component(chosen[start:stop], log_posteriors[start:stop], len(table), block)
         for i in range(len(owners)):
             c, upcoming = owners[i], owners[min(i + 1, len(owners) - 1)]
             for j in range(4):

@@ -43,9 +43,7 @@ def search(
     emissions = bank.log_likelihoods(frames, wanted)
     emissions[SILENCE, ~speech] += _PAUSE_BONUS
     nodes = np.arange(len(states))
-    start, end = (
-        np.where(at, 0, -np.inf) for at in (nodes == 0, nodes == len(transcript) if whole else hubs)
-    )
+    start, end = (np.where(at, 0, -np.inf) for at in (nodes == 0, nodes == len(transcript) if whole else hubs))
     graph = replace(graph, columns=np.where(hubs, HUB, np.searchsorted(wanted, states)))
     _, path = viterbi(graph, np.ascontiguousarray(emissions.T), start, end)
     return states[path], network.done[path[-1]] if len(path) else 0

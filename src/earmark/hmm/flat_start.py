@@ -55,12 +55,7 @@ def train(utterances: Sequence[Utterance], pool: Pool, schedule: Sequence[int] =
         states = np.concatenate(list(pool.map(partial(_realign, bank), utterances)))
     female = np.concatenate([np.full(len(u.frames), u.female) for u in utterances])
     means = [
-        join(
-            [
-                m.adapted(em.accumulate(m, frames[own & (states == n)]), _RELEVANCE)
-                for n, m in enumerate(mixtures)
-            ]
-        )
+        join([m.adapted(em.accumulate(m, frames[own & (states == n)]), _RELEVANCE) for n, m in enumerate(mixtures)])
         for own in (~female, female)
     ]
     arrays = join(mixtures).arrays() | {"means": Mixture.stack(means).means}
@@ -69,9 +64,7 @@ def train(utterances: Sequence[Utterance], pool: Pool, schedule: Sequence[int] =
 
 
 def _evenly(utterance: Utterance) -> Array:
-    chain = np.array(
-        [s for initial, final in utterance.transcript for s in (*INITIALS[initial], *FINALS[final])]
-    )
+    chain = np.array([s for initial, final in utterance.transcript for s in (*INITIALS[initial], *FINALS[final])])
     spoken = int(utterance.speech.sum())
     states = np.full(len(utterance.frames), SILENCE)
     states[utterance.speech] = chain[np.arange(spoken) * len(chain) // spoken]

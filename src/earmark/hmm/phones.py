@@ -21,9 +21,7 @@ _FIRST_FINAL = 1 + 3 * len(INITIALS)
 FINALS = {name: range(_FIRST_FINAL + 5 * n, _FIRST_FINAL + 5 * n + 5) for n, name in enumerate(_FINALS)}
 STATES = _FIRST_FINAL + 5 * len(FINALS)
 
-_OPENS = {SILENCE: ""} | {
-    states[0]: name.split("(")[0] for name, states in [*INITIALS.items(), *FINALS.items()]
-}
+_OPENS = {SILENCE: ""} | {states[0]: name.split("(")[0] for name, states in [*INITIALS.items(), *FINALS.items()]}
 _NULL = INITIALS[""]
 
 SYLLABLE_COST = 25.0  # in a free loop, which would otherwise hear too many

@@ -61,9 +61,7 @@ def file_names(recordings: Sequence[Recording]) -> list[str]:
     names: dict[str, str] = {}  # by their lower case, as some file systems ignore the difference
     tried: Counter[str] = Counter()
     for path in paths:
-        stem = (
-            path.stem if folders[path.stem.casefold()] == 1 else f"{path.parent.name}_{path.stem}".lstrip("_")
-        )
+        stem = path.stem if folders[path.stem.casefold()] == 1 else f"{path.parent.name}_{path.stem}".lstrip("_")
         name = stem
         while name.casefold() in names:
             tried[stem] += 1
@@ -82,9 +80,7 @@ def export(recordings: Sequence[Recording], out: Path, pool: Pool) -> Iterator[P
             out.mkdir(parents=True, exist_ok=True)
             (out / name).write_text(grid, "utf-8")
         except OSError as error:
-            raise UsageError(
-                f"{out / name}: cannot be written ({error.strerror}); choose another --out"
-            ) from None
+            raise UsageError(f"{out / name}: cannot be written ({error.strerror}); choose another --out") from None
         yield out / name
 
 

@@ -33,9 +33,7 @@ def descend(
         return parameters
     rng = np.random.default_rng(0)
     sections = -(-len(labels) // batch_size)
-    batches = [
-        batch for _ in range(passes) for batch in np.array_split(rng.permutation(len(labels)), sections)
-    ]
+    batches = [batch for _ in range(passes) for batch in np.array_split(rng.permutation(len(labels)), sections)]
     mean = {name: np.zeros_like(parameters[name]) for name in steps}
     square = {name: np.zeros_like(parameters[name]) for name in steps}
     with one_blas_thread():

@@ -58,15 +58,25 @@ class Voice:
     takes: Sequence[Take]
 
     @classmethod
-    def of(cls, settings: Settings, recordings: Sequence[Recording]) -> Self:
-        return cls(
-            [
-                Take(recording, np.concatenate([settings.frames(c) for c in clips(recording.blocks())]), fold)
-                for recording, fold in zip(recordings, folds(recordings), strict=True)
-            ]
-        )
+    def of(cls, settings: Settings, recordings: Sequence[Recording], most: float = np.inf) -> Self:
+        """Stops reading once it has `most` frames."""
+        parts: list[Array] = []
+        ends = [0]
+        for recording in recordings:
+            if ends[-1] >= most:
+                break
+            ends.append(ends[-1])
+            for clip in clips(recording.blocks()):
+                parts.append(settings.frames(clip))
+                ends[-1] += len(parts[-1])
+                if ends[-1] >= most:
+                    break
+        frames = np.concatenate(parts)
+        voice = cls(list(map(Take, recordings, np.split(frames, ends[1:-1]), folds(recordings))))
+        vars(voice)["frames"] = frames  # the takes are views of it, so nothing is held twice
+        return voice
 
-    @property
+    @cached_property
     def frames(self) -> Array:
         return np.concatenate([take.frames for take in self.takes])
 

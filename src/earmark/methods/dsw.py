@@ -33,9 +33,7 @@ class Dsw(Ubm):
     @classmethod
     def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
         arrays = super().train(enrolment, settings)
-        classes = em.train(
-            enrolment.shards, settings.classes, enrolment.pool, stage="Finding acoustic classes"
-        )
+        classes = em.train(enrolment.shards, settings.classes, enrolment.pool, stage="Finding acoustic classes")
         rule = cls.learn(*cls.held_out(enrolment, Mixture(**section("background", arrays)), classes))
         return arrays | nest("classes", classes.arrays()) | nest("rule", rule)
 
@@ -62,9 +60,7 @@ class Dsw(Ubm):
         )
         row = 0
         for fold in pool.track(range(FOLDS), FOLDS, "Scoring held-out clips"):
-            without = Mixture(
-                background.weights, np.stack([own[fold] for own in means]), background.variances
-            )
+            without = Mixture(background.weights, np.stack([own[fold] for own in means]), background.variances)
             score = partial(cls._fold, AdaptedSpeakers(background, without), classes, fold, most)
             for example in chain.from_iterable(pool.map(score, voices)):
                 scores[row], shares[row] = example
@@ -79,9 +75,7 @@ class Dsw(Ubm):
         return [cls.by_class(speakers, classes, example.frames) for example in at_most(most, examples)]
 
     @classmethod
-    def by_class(
-        cls, speakers: AdaptedSpeakers, classes: Sequence[Mixture], frames: Array
-    ) -> tuple[Array, Array]:
+    def by_class(cls, speakers: AdaptedSpeakers, classes: Sequence[Mixture], frames: Array) -> tuple[Array, Array]:
         """Scores [M, S] and shares [M], as `class_weights` defines them.
 
         Several mixtures of classes give their rows one after another, for one scoring of the frames.
@@ -91,9 +85,7 @@ class Dsw(Ubm):
         selection = select(speakers.background, frames)
         scores = speakers.ratios(selection, members, size)
         if not cls.relative:
-            scores += np.bincount(members.ravel(), selection.log_likelihoods.repeat(len(classes)), size)[
-                :, None
-            ]
+            scores += np.bincount(members.ravel(), selection.log_likelihoods.repeat(len(classes)), size)[:, None]
         shares = np.bincount(members.ravel(), minlength=size).astype(np.float32)
         return scores / len(frames), shares / len(frames)
 

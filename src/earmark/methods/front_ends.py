@@ -36,12 +36,18 @@ def _one_a_frame(mfcc: Mfcc, clip: Clip) -> Array:
 
 @dataclass(frozen=True)
 class Modern:
-    """Cepstra of the clip's own filter bank between `low` and `high` Hz, with deltas of the first few."""
+    """Cepstra of the clip's own filter bank between `low` and `high` Hz, with deltas of the first `moving`.
+
+    What lies under `mask` times a bin's mean power is room and noise, and is hidden. The cepstral mean is part
+    voice and part microphone; `centring` is the share of it removed, and half beat both none and all.
+    """
 
     low: float
     high: float
     cepstra: int
     moving: int
+    mask: float = 0.003
+    centring: float = 0.5
 
     def __call__(self, clip: Clip) -> Array:
         return self.frames(clip.fbank, clip.speech)
@@ -49,13 +55,10 @@ class Modern:
     def frames(self, fbank: Array, speech: Array | slice = slice(None)) -> Array:
         first, last = np.searchsorted(BANK.centres, [self.low, self.high])
         power = np.exp(fbank[:, first:last])
-        # What lies far below a bin's usual power is room and noise, so it is masked alike everywhere.
-        power += _MASK * power[speech].mean(0)
+        power += self.mask * power[speech].mean(0)
         static = np.log(power, out=power) @ cosine_basis(int(last - first), self.cepstra)
-        # The mean is part voice and part microphone: removing half beat both keeping and removing it.
-        return np.hstack([static - static[speech].mean(0) / 2, deltas(static[:, : self.moving])])
+        return np.hstack([static - self.centring * static[speech].mean(0), deltas(static[:, : self.moving])])
 
 
-_MASK = 0.003
 WIDE = Modern(40, 7600, 34, 14)
 NARROW = Modern(60, 3800, 30, 18)

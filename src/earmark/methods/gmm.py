@@ -29,9 +29,7 @@ class Gmm(Classifier):
     @classmethod
     def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
         sizes = cls.divide(settings.components or COMPONENTS)
-        mixtures = enrolment.pool.map(
-            partial(cls.fit, settings, sizes), enrolment.voices, "Training speakers"
-        )
+        mixtures = enrolment.pool.map(partial(cls.fit, settings, sizes), enrolment.voices, "Training speakers")
         arrays = Mixture.stack(list(mixtures)).arrays()
         return {name: array.astype(np.float32) for name, array in arrays.items()} | {"sizes": np.array(sizes)}
 

@@ -45,9 +45,7 @@ class UbmMce(Ubm):
 
 def _examples(background: Mixture, most: int, voice: Voice) -> list[tuple[Selection, float]]:
     """Each with its handicap: how much better the voice's model scores it for having been adapted to it."""
-    means = np.concatenate(
-        [means_without_each_fold(background, voice)[0], [adapted_means(background, voice.frames)]]
-    )
+    means = np.concatenate([means_without_each_fold(background, voice)[0], [adapted_means(background, voice.frames)]])
     models = AdaptedSpeakers(background, Mixture(background.weights, means, background.variances))
     examples = []
     for example in at_most(most, voice.examples()):
@@ -76,9 +74,7 @@ class Rescored:
         return Retuning(speakers, np.array([self.background.size]))
 
     def unchanged(self, parts: Sequence[str]) -> Arrays:
-        return {
-            part: np.zeros(self.means.shape[: 2 if part == "weights" else 3], np.float32) for part in parts
-        }
+        return {part: np.zeros(self.means.shape[: 2 if part == "weights" else 3], np.float32) for part in parts}
 
     def __call__(self, parameters: Arrays, batch: Array) -> tuple[Array, Backward]:
         speakers, examples = self.retuning.changed(parameters), [self.examples[n] for n in batch]

@@ -41,15 +41,11 @@ def peaks(runs: Iterable[Arrays]) -> Arrays:
     largest: Arrays = {}
     for tensors in runs:
         for name, tensor in tensors.items():
-            largest[name] = np.maximum(
-                largest.get(name, 0), np.abs(tensor[0]).reshape(tensor.shape[1], -1).max(1)
-            )
+            largest[name] = np.maximum(largest.get(name, 0), np.abs(tensor[0]).reshape(tensor.shape[1], -1).max(1))
     return largest
 
 
-def quantise(
-    model: onnx.ModelProto, features_peak: float, ranges: Arrays, weight_limit: int
-) -> onnx.ModelProto:
+def quantise(model: onnx.ModelProto, features_peak: float, ranges: Arrays, weight_limit: int) -> onnx.ModelProto:
     """`model` has its constants folded. Raises LookupError or ValueError if it is not shaped like CAM++."""
     return _Rewriter(model, ranges, weight_limit).run(features_peak)
 
@@ -127,9 +123,7 @@ class _Rewriter:
 
     def concatenation(self, parts: Sequence[_Tensor]) -> _Tensor:
         name = self.emit("Concat", *(part.name for part in parts), axis=3)
-        return _Tensor(
-            name, np.concatenate([p.scale for p in parts]), np.concatenate([p.zero for p in parts])
-        )
+        return _Tensor(name, np.concatenate([p.scale for p in parts]), np.concatenate([p.zero for p in parts]))
 
     def sum(self, node: NodeProto, name: str, rectified: bool) -> _Tensor:
         scale, zero = self.coding(name, rectified, by_channel=False)
@@ -158,9 +152,7 @@ class _Rewriter:
             else:
                 x = self.tensor(node.input[0])
             weights, (before, after) = weights[..., None], shape["pads"]
-            shape = {key: [*shape[key], 1] for key in ("strides", "dilations")} | {
-                "pads": [before, 0, after, 0]
-            }
+            shape = {key: [*shape[key], 1] for key in ("strides", "dilations")} | {"pads": [before, 0, after, 0]}
         coding = self.coding(name, rectified, by_channel=not planar)
         return self.product(x.name, x.zero[0], weights * x.scale[:, None, None], bias, *coding, **shape)
 
@@ -199,9 +191,7 @@ class _Rewriter:
         gate = self.emit("MatMul", context, frames)
         for layer, scale, activation in (first, x.scale, "Relu"), (second, 1, "Sigmoid"):
             weights, bias = self.parameters(layer)
-            gate = self.emit(
-                activation, self.emit("Gemm", gate, (weights[..., 0] * scale).T.astype("f4"), bias)
-            )
+            gate = self.emit(activation, self.emit("Gemm", gate, (weights[..., 0] * scale).T.astype("f4"), bias))
         step = np.float32(1 / 255), np.uint8(0)
         gate = self.emit("Gather", self.emit("QuantizeLinear", gate, *step), segment_of_frame)
         signed = _ONE, np.uint8(128)

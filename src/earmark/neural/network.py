@@ -49,9 +49,7 @@ class Network:
         try:
             self._runner = session(_fastest(path))
         except Exception as error:  # ONNX Runtime's errors share no base class
-            raise ModelError(
-                f"{path}: not a usable CAM++ model ({error}); delete it or name another"
-            ) from error
+            raise ModelError(f"{path}: not a usable CAM++ model ({error}); delete it or name another") from error
 
     def __call__(self, fbank: Array) -> Array:
         """Log filter-bank frames [T, 80] → a unit vector."""

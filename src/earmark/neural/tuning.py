@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,27 +22,29 @@ AGREEMENT = 0.975  # the least mean cosine to the float model, on clips not used
 
 
 def tune(path: Path, scratch: Path) -> bytes | None:
-    session(path, folded=scratch / "folded.onnx")
+    exact, trial = session(path), _examples("test/*.opus")[::3]
     logging.getLogger("earmark").info("Tuning the neural model for this processor, once.")
+    expected, float_seconds = _run(exact, trial)
+    # A graph of another shape fails somewhere in the rewriting, and simply runs as it is.
+    with suppress(Exception):
+        # Without VNNI instructions, products of full 8-bit weights overflow.
+        for candidate in candidates(path, scratch, weight_limits=[127, 63]):
+            embeddings, seconds = _run(session(candidate), trial)
+            if (embeddings * expected).sum(1).mean() >= AGREEMENT and seconds < float_seconds:
+                return candidate
+    return None
+
+
+def candidates(path: Path, scratch: Path, weight_limits: list[int]) -> Iterator[bytes]:
+    session(path, folded=scratch / "folded.onnx")
     model = onnx.load(scratch / "folded.onnx")
-    calibration, trial = _examples("enroll/*/1.opus"), _examples("test/*.opus")[::3]
     observer = session(integer.observable(model).SerializeToString())
     names = [output.name for output in observer.get_outputs()]
-    inputs = [network_input(fbank) for fbank in calibration]
+    inputs = [network_input(fbank) for fbank in _examples("enroll/*/1.opus")]
     ranges = integer.peaks(dict(zip(names, observer.run(None, x), strict=True)) for x in inputs)
     features_peak = max(float(np.abs(x["x"]).max()) for x in inputs)
-    expected, float_seconds = _run(session(path), trial)
-    for weight_limit in 127, 63:  # without VNNI instructions, full 8-bit products overflow
-        try:
-            candidate: bytes = integer.quantise(
-                model, features_peak, ranges, weight_limit
-            ).SerializeToString()
-            embeddings, seconds = _run(session(candidate), trial)
-        except Exception:  # a graph of another shape, which simply runs as it is
-            return None
-        if (embeddings * expected).sum(1).mean() >= AGREEMENT and seconds < float_seconds:
-            return candidate
-    return None
+    for weight_limit in weight_limits:
+        yield integer.quantise(model, features_peak, ranges, weight_limit).SerializeToString()
 
 
 def _examples(pattern: str) -> list[Array]:

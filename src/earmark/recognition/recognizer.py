@@ -13,6 +13,7 @@ from earmark.corpus import Recording
 from earmark.decision import FALSE_ACCEPT, Verdict
 from earmark.features import Clip, clips
 from earmark.methods.classifier import Classifier, Settings
+from earmark.methods.umpire import Umpire
 from earmark.methods.voiceprint.evidence import Evidence
 from earmark.methods.voiceprint.extractor import Extractor
 from earmark.recognition.results import Candidate, Match, Verification
@@ -52,6 +53,7 @@ class Recognizer:
     voiceprints: Voiceprints
     settings: Settings
     classifier: Classifier | None = None
+    umpire: Umpire | None = None
 
     def hear(self, clip: Clip) -> Heard:
         """`clip` has some speech, and at most several seconds of it."""
@@ -82,7 +84,7 @@ class Recognizer:
     def identify(
         self, recording: Recording, top: int = 3, false_accept: float = FALSE_ACCEPT, closed_set: bool = False
     ) -> Match:
-        verdict, seconds, present = self._survey(self.windows(recording), false_accept)
+        verdict, seconds, present = self._survey(_windows(recording), false_accept)
         order = np.argsort(-verdict.scores, kind="stable")[:top]
         order = order[np.isfinite(verdict.scores[order])]
         probabilities = np.minimum.accumulate(verdict.probabilities[order])
@@ -103,7 +105,7 @@ class Recognizer:
         )
 
     def verify(self, claim: int, recording: Recording, false_accept: float = FALSE_ACCEPT) -> Verification:
-        verdict = self.judge(reduce(add, self.windows(recording)), claim)
+        verdict = self.judge(reduce(add, map(self.hear, _windows(recording))), claim)
         # An impostor is as likely to be another enrolled speaker as a stranger.
         rivals = np.delete(verdict.log_odds, claim)
         rival = np.logaddexp.reduce(rivals) - np.log(len(rivals)) if len(rivals) else 0.0
@@ -113,16 +115,13 @@ class Recognizer:
         probability = round(float(1 + np.tanh(odds / 2)) / 2, 4)
         return Verification(recording.name, self.names[claim], accepted, probability, channel=recording.channel)
 
-    def windows(self, recording: Recording) -> Iterator[Heard]:
-        for clip in clips(recording.blocks()):
-            yield from map(self.hear, clip.pieces(_WHOLE if clip.speech_seconds <= _WHOLE else _WINDOW))
-
-    def _survey(self, windows: Iterator[Heard], false_accept: float) -> tuple[Verdict, float, list[int | None]]:
+    def _survey(self, windows: Iterator[Clip], false_accept: float) -> tuple[Verdict, float, list[int | None]]:
         """The verdict on a whole recording, its seconds of speech, and who clearly speaks in it, most first."""
         total, count = None, 0
         shares: dict[int | None, Heard] = {}
         lowest: dict[int | None, float] = {}
-        for heard in windows:
+        for clip in windows:
+            heard = self.hear(clip)
             total, count = total + heard if total else heard, count + 1
             verdict = self.judge(heard)
             who, rate = verdict.named(false_accept), verdict.rates[verdict.best]
@@ -131,7 +130,9 @@ class Recognizer:
                 lowest[who] = min(rate, lowest.get(who, 1))
         assert total
         if count == 1:
-            return verdict, total.seconds, []
+            noisiness = float(next(iter(total.evidence.values())).noisiness)
+            bonuses = self.umpire.bonuses(clip, noisiness, verdict.scores) if self.umpire else None
+            return verdict if bonuses is None else verdict.reordered(bonuses), total.seconds, []
 
         def clear(who: int | None) -> bool:
             if who is None:
@@ -145,3 +146,8 @@ class Recognizer:
         if known and verdict.named(false_accept) not in known and shares[known[0]].seconds > total.seconds / 3:
             verdict = self.judge(shares[known[0]])  # two voices together can sound like neither
         return verdict, round(total.seconds, 2), present
+
+
+def _windows(recording: Recording) -> Iterator[Clip]:
+    for clip in clips(recording.blocks()):
+        yield from clip.pieces(_WHOLE if clip.speech_seconds <= _WHOLE else _WINDOW)

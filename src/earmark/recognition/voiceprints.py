@@ -29,7 +29,14 @@ class BandScorer:
     def panel(self, rows: Array | slice) -> Panel:
         return Panel(self.records[rows], self.tuning.metric, self.classes)
 
-    def verdict(self, evidence: Evidence, contenders: Array, size: int, favourite: int | None = None) -> Verdict:
+    def verdict(
+        self,
+        evidence: Evidence,
+        contenders: Array,
+        size: int,
+        favourite: int | None = None,
+        without: int | None = None,
+    ) -> Verdict:
         """Among `size` speakers, of whom this band decides `contenders` (a mask). The rest score -inf."""
         scores = np.full(len(self.records), -np.inf)
         scores[self._crowd] = self.tuning.scores(self._crowd_panel, evidence)
@@ -46,9 +53,9 @@ class BandScorer:
             noisiness=float(evidence.noisiness),
             enrolled=self.records["seconds"][best],
             likeness=unit(evidence.channel) @ self.records["channel"][best],
-            others=scores[self._crowd[self._crowd != best]],
+            others=scores[self._crowd[(self._crowd != best) & (self._crowd != without)]],
         )
-        return self.calibration(contending, facts)
+        return self.calibration(contending - self.tuning.strictness * (size > 1), facts)
 
     @cached_property
     def _crowd(self) -> Array:
@@ -90,6 +97,6 @@ class Voiceprints:
             contenders = (in_wide == wide) & (np.arange(len(self)) != without)
             if contenders.any():
                 chosen = favourite if favourite is not None and contenders[favourite] else None
-                verdict = self.bands[wide].verdict(heard, contenders, size, chosen)
+                verdict = self.bands[wide].verdict(heard, contenders, size, chosen, without)
                 parts[:, contenders] = np.array([verdict.scores, verdict.rates, verdict.log_odds])[:, contenders]
         return Verdict(*parts)

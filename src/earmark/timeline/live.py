@@ -11,8 +11,8 @@ import av
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.audio.container import _OPTIONS, _samples
-from earmark.audio.decode import _floats
+from earmark.audio.container import OPTIONS, frame_samples
+from earmark.audio.decode import as_floats
 from earmark.errors import AudioError
 
 Live = tuple[int, Iterator[Array]]
@@ -36,7 +36,7 @@ def raw(pipe: BufferedIOBase, rate: int) -> Live:
 @contextmanager
 def encoded(pipe: BufferedIOBase, channel: int | None = None) -> Iterator[Live]:
     """Any container that can be read from front to back."""
-    options = _OPTIONS | {"protocol_whitelist": "none", "probesize": "2048", "ignore_length": "1"}
+    options = OPTIONS | {"protocol_whitelist": "none", "probesize": "2048", "ignore_length": "1"}
     reader: Any = SimpleNamespace(read=pipe.read1)  # `read` would wait for a full buffer
     refusal = AudioError("standard input: not a stream of audio; send WAV, Ogg, WebM or MP3, or raw PCM with --rate")
     try:
@@ -91,7 +91,7 @@ def _mono(frames: Iterator[av.AudioFrame], rate: int, channel: int | None) -> It
     for frame in frames:
         if frame.sample_rate != rate:
             raise AudioError("standard input: the sample rate changed; resample the stream to one rate")
-        channels = _floats(_samples([frame]))
+        channels = as_floats(frame_samples([frame]))
         if channel is not None and channel >= channels.shape[1]:
             raise AudioError(f"standard input: it has no channel {channel}; choose another with --channel")
         yield channels.mean(1) if channel is None else channels[:, channel]

@@ -15,6 +15,7 @@ from earmark.methods.voiceprint.profile import profile
 from earmark.training.examples import PLAIN, ROOM, ROOM_SIZE
 
 _SIZES = 1, 2, 3, 5, 10, 25, 60, 200
+_DRAWS = 25, 125  # decisions for each speaker: in a shared room, and otherwise
 _BEST = 3
 
 
@@ -46,10 +47,9 @@ class Trials:
             # A speaker with one recording can still be a stranger to the others.
             chosen = np.flatnonzero(heard if heard.all() else other_day if other_day.any() else ~heard)
             tests.append(evidence.values[rows[chosen]])
-            tests.append(evidence[rows[chosen[usable[rows][chosen]]]].values.sum(0, keepdims=True).astype(np.float16))
-            count = len(chosen) + bool(tests[-1].any())
-            tests[-1] = tests[-1][: count - len(chosen)]
-            facts += [(column, not heard.all(), other_day.any())] * count
+            if len(whole := rows[chosen][usable[rows[chosen]]]) > 1:  # joined, they stand for a long recording
+                tests.append(evidence[whole].values.sum(0, keepdims=True).astype(np.float16))
+            facts += [(column, not heard.all(), other_day.any())] * (len(chosen) + (len(whole) > 1))
         panel, clips = Panel(np.stack(records), metric, classes), Evidence(np.concatenate(tests))
         terms = np.concatenate([panel.terms(clips[n : n + 256]).astype(np.float16) for n in range(0, len(clips), 256)])
         truth, unheard, days = np.array(facts).T
@@ -60,16 +60,17 @@ class Trials:
 
     def decisions(self, weights: Array, twins: Array, rng: np.random.Generator) -> Iterator[tuple[Array, Array, int]]:
         """(circumstances, best scores, which is right) for galleries with and without each clip's speaker."""
-        for n, own in enumerate(self.truth):
-            scores = weights @ self.terms[n].astype(np.float32)
+        for own in np.unique(self.truth):
             rivals = np.flatnonzero(~twins[own] & (True if self.rooms is None else self.rooms == self.rooms[own]))
-            for size in rng.choice(_SIZES if self.rooms is None else _SIZES[:5], 4) if len(rivals) else ():
+            # Each speaker counts alike, however many clips they have.
+            for n in rng.choice(np.flatnonzero(self.truth == own), _DRAWS[self.rooms is None] * bool(len(rivals))):
+                scores = weights @ self.terms[n].astype(np.float32)
                 # Neighbours in the list share a corpus, as a user's speakers share a language and a microphone.
-                members = rivals[np.argsort(np.abs(rivals - own) * rng.uniform(1, 5, len(rivals)))[:size]]
-                members = rng.permutation(members)
-                if self.unheard[n] and rng.random() < 0.3:
+                nearest = rivals[np.argsort(np.abs(rivals - own) * rng.uniform(1, 5, len(rivals)))]
+                members = rng.permutation(nearest[: rng.choice(_SIZES)])
+                if self.unheard[n] and rng.random() < 0.4:
                     members[0] = own
-                contenders = members[:1] if rng.random() < 0.15 else members  # one alone is a verification
+                contenders = members[:1] if rng.random() < 0.1 else members  # one alone is a verification
                 ranked = contenders[np.argsort(-scores[contenders])]
                 facts = circumstances(
                     size=len(ranked),
@@ -88,7 +89,7 @@ class Trials:
         means = members @ np.array([weights @ terms.astype(np.float32) for terms in self.terms])
         means /= np.maximum(members.sum(1, keepdims=True), 1)
         own = np.median(means.diagonal()[np.unique(self.truth[self.unheard])])
-        return np.asarray(((means + means.T) / 2 > 0.8 * own) | np.eye(len(means), dtype=bool))
+        return np.asarray(((means + means.T) / 2 > 0.7 * own) | np.eye(len(means), dtype=bool))
 
 
 def _enrolling(labels: Array, usable: Array) -> Array:

@@ -14,12 +14,14 @@ _PASSES = 5
 
 @dataclass(frozen=True, eq=False)
 class Channels:
-    """A channel moves the means by `basis` [C, D, K] times K standard normal factors."""
+    """A channel moves the means from `centre` [C, D] by `basis` [C, D, K] times K standard normal factors."""
 
+    centre: Array
     basis: Array
 
     def remove(self, evidence: Evidence) -> None:
         """In place, noting the factors in `evidence.channel`."""
+        evidence.offsets[...] -= evidence.counts[..., None] * self.centre
         factors = np.linalg.solve(self._precision(evidence.counts), self._project(evidence.offsets))[..., 0]
         shift = (factors @ self._flat.T).reshape(evidence.offsets.shape)
         evidence.offsets[...] -= evidence.counts[..., None] * shift
@@ -30,15 +32,16 @@ class Channels:
         """EM on how each speaker's clips differ from that speaker's mean."""
         counts = np.concatenate([clips.counts for clips in speakers], dtype=np.float32)
         residuals = np.empty((len(counts), COMPONENTS, DIMENSIONS), np.float32)
+        centre = np.sum([clips[:].offsets.sum(0) for clips in speakers], axis=0) / (counts.sum(0)[:, None] + 1)
         row = 0
         for clips in (clips[:] for clips in speakers):
-            mean = clips.offsets.sum(0) / (clips.counts.sum(0)[:, None] + 4)
+            mean = (clips.offsets.sum(0) + 4 * centre) / (clips.counts.sum(0)[:, None] + 4)
             residuals[row : row + len(clips)] = clips.offsets - clips.counts[..., None] * mean
             row += len(clips)
         rng = np.random.default_rng(0)
-        channels = cls(0.02 * rng.standard_normal((COMPONENTS, DIMENSIONS, CHANNEL_RANK), np.float32))
+        channels = cls(centre, 0.02 * rng.standard_normal((COMPONENTS, DIMENSIONS, CHANNEL_RANK), np.float32))
         for _ in range(_PASSES):
-            channels = cls(channels._improved(counts, residuals))
+            channels = cls(centre, channels._improved(counts, residuals))
         return channels
 
     def _improved(self, counts: Array, residuals: Array) -> Array:

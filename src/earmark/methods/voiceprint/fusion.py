@@ -10,7 +10,7 @@ from earmark.methods.voiceprint.evidence import CLASSES
 STARTING_WEIGHTS = {
     "builtin": np.array([1.0] * CLASSES + [0.0], np.float32),
     "neural": np.array([0.0] * CLASSES + [1.0], np.float32),
-    "fusion": np.array([0.4] * CLASSES + [1.0], np.float32),
+    "fusion": np.array([0.3] * CLASSES + [1.0], np.float32),
 }
 _LOSS = Loss(SoftRivals(eta=4), gamma=2)
 _BATCHES = 60

@@ -10,6 +10,7 @@ from earmark.arrays import Array
 from earmark.methods.voiceprint.evidence import unit
 
 _SHRINKAGE = 1.0  # towards no whitening, in units of the mean within-speaker variance
+_BETWEEN = 0.4  # damps the broad directions (sex, age, language) along which strangers resemble each other
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +42,8 @@ class Metric:
     @cached_property
     def _transforms(self) -> tuple[Array, Array]:
         identity = np.eye(len(self.centre), dtype=np.float32)
-        within = self.within + (_SHRINKAGE * np.trace(self.within) / len(identity) + 1e-9) * identity
-        whitening = np.linalg.cholesky(np.linalg.inv(within))
+        spread = self.within + _BETWEEN * self.between
+        spread += (_SHRINKAGE * np.trace(spread) / len(identity) + 1e-9) * identity
+        whitening = np.linalg.cholesky(np.linalg.inv(spread))
         between = whitening.T @ self.between @ whitening
         return whitening, between / (np.trace(between) + 1e-9)

@@ -28,7 +28,7 @@ PROFILE = np.dtype(
 def kind_weights(evidence: Evidence) -> Array:
     """[2, N]: how much each clip counts as clean and as noisy. A kind that no clip fits takes them all."""
     weights = np.stack([1 - evidence.noisiness, evidence.noisiness]) ** 2 + 0.01
-    return np.asarray(weights / weights.max(1, keepdims=True))
+    return np.asarray(weights / weights.max(1, keepdims=True), np.float32)
 
 
 def profile(evidence: Evidence) -> Array:

@@ -22,8 +22,11 @@ _TESTS = 3000
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
+    """`strictness` is added to the threshold for naming one of the gallery's speakers."""
+
     metric: Metric
     weights: Array
+    strictness: float = 0.0
 
     def scores(self, panel: Panel, evidence: Evidence) -> Array:
         return np.asarray(self.weights @ panel.terms(evidence[None])[0])
@@ -53,6 +56,7 @@ class Tuning:
         metric = self.metric
         return {
             "weights": self.weights,
+            "strictness": np.array(self.strictness),
             "centre": metric.centre,
             "within": metric.within,
             "between": metric.between,
@@ -60,4 +64,8 @@ class Tuning:
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self:
-        return cls(Metric(arrays["centre"], arrays["within"], arrays["between"]), arrays["weights"])
+        return cls(
+            Metric(arrays["centre"], arrays["within"], arrays["between"]),
+            arrays["weights"],
+            float(arrays["strictness"]),
+        )
