@@ -10,7 +10,7 @@ from earmark.mce import softmax
 
 FALSE_ACCEPT = 0.01
 RATES = 0.01, 0.1  # the shares of strangers' clips that pass the two fitted thresholds
-SIMPLE = 4  # how many of the circumstances the gap between thresholds, and the odds, depend on
+SIZE, SIMPLE = 2, 4  # how many of the circumstances the gap between those, and the odds, depend on
 
 
 def require_rate(rate: float) -> float:
@@ -78,6 +78,6 @@ class Calibration:
         margins, simple = scores - facts @ self.threshold, facts[:SIMPLE]
         # A Gumbel tail through both thresholds: beyond them it is heavier than the truth, so errs on the safe side.
         strict, loose = np.log(-np.log1p(-np.array(RATES)))
-        hazard = strict - margins * (loose - strict) / max(simple @ self.gap, 0.2)
+        hazard = strict - margins * (loose - strict) / max(facts[:SIZE] @ self.gap, 0.2)
         log_odds = margins * max(simple @ self.slope, 0.2) + simple @ self.intercept
         return Verdict(margins, -np.expm1(-np.exp(np.minimum(hazard, 5))), log_odds)

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from earmark.arrays import Array
-from earmark.decision.calibration import RATES, SIMPLE, Calibration
+from earmark.decision.calibration import RATES, SIMPLE, SIZE, Calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +22,10 @@ class Decisions:
 def fit(decisions: Decisions) -> Calibration:
     strangers = decisions.right < 0
     facts, top = decisions.facts[strangers], decisions.best[strangers, 0]
-    threshold = _quantile_regression(facts, top, RATES[0])
-    gap = -_quantile_regression(facts[:, :SIMPLE], top - facts @ threshold, RATES[1])
+    # The far tail is thin and holds any wrong labels, so only its distance from the near one is fitted there.
+    threshold = _quantile_regression(facts, top, RATES[1])
+    gap = _quantile_regression(facts[:, :SIZE], top - facts @ threshold, RATES[0])
+    threshold[:SIZE] += gap
     margins = decisions.best - (decisions.facts @ threshold)[:, None]
     return Calibration(threshold, gap, *_odds(decisions.facts[:, :SIMPLE], margins, decisions.right))
 

@@ -18,12 +18,12 @@ from earmark.methods.front_ends import Modern
 from earmark.parallel import Pool
 
 SIZES = range(20, 401)  # of the galleries that have one: fewer speakers teach too little, and more cost too much
-WEIGHTS = {"builtin": 2.0, "fusion": 0.6}
+WEIGHTS = {"builtin": 2.0, "fusion": 1.0}
 
 _FRONT_ENDS = Modern(20, 3850, 24, 12, mask=0, centring=0), Modern(20, 7600, 30, 12, mask=0, centring=0)
 _COMPONENTS = 256
 _MOST_FRAMES, _MOST_EACH, _MOST_FOR_BACKGROUND = 4_000_000, 20_000, 500_000
-_CLOSE = 3.0  # the largest lead, in units of the umpire's weight, that is worth its time
+_CLOSE = 2.5  # the largest lead, in units of the umpire's weight, that is worth its time
 
 
 def train(speakers: Mapping[int, Sequence[Recording]], wide: bool, noisiness: float, pool: Pool) -> Arrays:

@@ -5,6 +5,7 @@ from functools import partial
 from operator import itemgetter
 
 import numpy as np
+from sklearn.cluster import KMeans
 
 from earmark.arrays import Array, Arrays
 from earmark.audio import read
@@ -15,7 +16,6 @@ from earmark.decision.fitting import Decisions, fit
 from earmark.errors import UsageError
 from earmark.features import Clip
 from earmark.gaussian import Mixture, em
-from earmark.gaussian.adapted import classify
 from earmark.methods.voiceprint.channel import Channels
 from earmark.methods.voiceprint.evidence import CLASSES, COMPONENTS, LENGTH, Evidence
 from earmark.methods.voiceprint.extractor import Extractor
@@ -76,7 +76,7 @@ def _mixture(shards: Sequence[Array], pool: Pool) -> tuple[Mixture, Array]:
     if sum(pool.map(len, shards)) < 100 * COMPONENTS:
         return shipped().bands[1].mixture, shipped().bands[1].classes
     mixture = em.train(shards, COMPONENTS, pool, stage="Training a mixture")
-    members = classify(em.train(shards, CLASSES, pool), mixture.means)
+    members = KMeans(CLASSES, n_init=10, random_state=0).fit_predict(mixture.means)
     mixture = Mixture(**{name: array.astype(np.float32) for name, array in mixture.arrays().items()})
     return mixture, (members == np.arange(CLASSES)[:, None]).astype(np.float32)
 
@@ -138,7 +138,7 @@ def _weights(folds: list[Trials], start: Array) -> Array:
         # Clips from the enrolment's own sitting overrate the mixture, so those from another day count most.
         rows = np.concatenate([np.flatnonzero(trials.unheard)[::3], np.flatnonzero(trials.other_day)])
         terms, labels = trials.terms[rows].astype(np.float32), trials.truth[rows]
-        weights = train_weights(terms, labels, start, reach=1.0)
+        weights = train_weights(terms, labels, start, reach=0.5)
         scaled.append(weights / stranger_spread(terms, labels, weights))
     return np.asarray(np.mean(scaled, axis=0), np.float32)
 

@@ -9,8 +9,8 @@ import numpy as np
 from earmark.arrays import Array
 from earmark.methods.voiceprint.evidence import unit
 
-_SHRINKAGE = 1.0  # towards no whitening, in units of the mean within-speaker variance
-_BETWEEN = 0.4  # damps the broad directions (sex, age, language) along which strangers resemble each other
+_SHRINKAGE = 0.5  # towards no whitening, in units of the mean within-speaker variance
+_BETWEEN = 0.2  # damps the broad directions (sex, age, language) along which strangers resemble each other
 
 
 @dataclass(frozen=True, eq=False)

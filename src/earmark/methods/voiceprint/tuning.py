@@ -15,7 +15,7 @@ from earmark.methods.voiceprint.panel import Panel
 from earmark.methods.voiceprint.profile import profile
 
 FEWEST_SPEAKERS = 20
-_HALF_TRUST = 100  # speakers at which the gallery's own metric counts as much as the shipped one
+_HALF_TRUST = 70  # speakers at which the gallery's own metric counts as much as the shipped one
 _REACH = 0.5
 _TESTS = 3000
 
