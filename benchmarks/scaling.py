@@ -42,11 +42,17 @@ def two_cores(bench: Bench) -> Iterator[Figure]:
         path = bench.scratch / f"cores-{next(numbers)}.db"
         return once(lambda: Gallery(path, "builtin", jobs=jobs).enroll_all(people))
 
+    def command(jobs: int) -> float:
+        files = [clip.source for clip in bench.tests("phone200", bench.size(4000, 8))]
+        arguments = *EARMARK, "identify", bench.gallery("builtin").path, *files, "--jobs", str(jobs)
+        return once(lambda: subprocess.run(arguments, check=False, capture_output=True))
+
     works = {
         "EM pass": em_pass,
-        "identify, builtin": partial(identify, "builtin", 300),
-        "identify, fusion": partial(identify, "fusion", 100),
-        "enroll, builtin": enroll,
+        "identify, builtin, command": command,
+        "identify, builtin, API": partial(identify, "builtin", 300),
+        "identify, fusion, API": partial(identify, "fusion", 100),
+        "enroll, builtin, API": enroll,
     }
     for work, seconds in works.items():
         yield Figure(f"Two cores: {work}", seconds(2), "s", "one core", seconds(1), least=1.7)

@@ -63,3 +63,12 @@ def test_blas_has_one_thread_until_the_last_caller_leaves():
 def test_jobs_must_be_positive():
     with pytest.raises(UsageError, match="1 or more"):
         Pool(0)
+
+
+def test_processes_give_what_threads_give(enrolled_file, demo, monkeypatch):
+    from earmark import Gallery, processes
+
+    monkeypatch.setattr(processes, "FILES_A_PROCESS", 2)
+    files = [*sorted(demo.glob("*/**/*.opus")), demo / "missing.wav"]
+    by_processes = Gallery(enrolled_file, pool=processes.ProcessPool(2)).identify_all(files)
+    assert list(by_processes) == list(Gallery(enrolled_file, jobs=2).identify_all(files))

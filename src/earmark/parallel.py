@@ -5,7 +5,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
@@ -46,17 +46,21 @@ class Pool:
             if self.jobs == 1 or len(items) <= 1:
                 yield from map(function, items)
                 return
-            threads = ThreadPoolExecutor(self.jobs)
-            pending: deque[Future[R]] = deque()
-            try:
-                for item in items:
-                    pending.append(threads.submit(function, item))
-                    if len(pending) > 4 * self.jobs:
-                        yield pending.popleft().result()
-                while pending:
-                    yield pending.popleft().result()
-            finally:
-                threads.shutdown(cancel_futures=True)
+            yield from in_order(ThreadPoolExecutor(self.jobs), function, items, ahead=4 * self.jobs)
+
+
+def in_order(executor: Executor, function: Callable[[T], R], items: Iterable[T], ahead: int) -> Iterator[R]:
+    """Like `executor.map`, but only `ahead` items ahead of the reader. Shuts the executor down."""
+    pending: deque[Future[R]] = deque()
+    try:
+        for item in items:
+            pending.append(executor.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        executor.shutdown(cancel_futures=True)
 
 
 class _BlasLimit:

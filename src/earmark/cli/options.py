@@ -33,7 +33,7 @@ Components = Annotated[int | None, typer.Option(help="Gaussians in a mixture, fo
 Classes = Annotated[int | None, typer.Option(help="Acoustic classes, for dsw and dsw-plus.")]
 Background = Annotated[Path | None, typer.Option(help="A file from `earmark background`.")]
 Model = Annotated[Path | None, typer.Option(help="The neural model's file. Default: EARMARK_MODEL, or a download.")]
-Jobs = Annotated[int | None, typer.Option(help="Threads. Default: one a core.")]
+Jobs = Annotated[int | None, typer.Option(help="Cores to use. Default: all.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
 Json = Annotated[bool, typer.Option("--json", help="One JSON object a line.")]
 Csv = Annotated[bool, typer.Option("--csv", help="A table for spreadsheets.")]
@@ -49,10 +49,12 @@ def channel_of(text: str | None) -> int | Literal["each"] | None:
 
 @contextmanager
 def working(jobs: int | None, cluster: str | None = None) -> Iterator[Pool]:
-    """A pool that shows its progress: of threads, or of the workers of the scheduler at `cluster`."""
+    """A pool that shows its progress: on this machine, or of the workers of the scheduler at `cluster`."""
     with progress() as bars:
         if cluster is None:
-            yield Pool(jobs, bars)
+            from earmark.processes import ProcessPool
+
+            yield ProcessPool(jobs, bars)
             return
         from earmark.cluster import ClusterPool
 

@@ -73,10 +73,9 @@ class Panel:
 
     @cached_property
     def _means(self) -> Array:
-        """[C, D, 2S]."""
-        return np.asarray(
-            self.records["means"].astype(np.float32).reshape(-1, COMPONENTS, DIMENSIONS).transpose(1, 2, 0)
-        )
+        """[C, D, 2S]. Each component's part is contiguous, as a clip's product with it is bound by memory."""
+        by_component = self.records["means"].reshape(-1, COMPONENTS, DIMENSIONS).swapaxes(0, 1)
+        return np.ascontiguousarray(by_component, np.float32).swapaxes(1, 2)
 
     @cached_property
     def _compact_means(self) -> Array:
