@@ -7,12 +7,14 @@ import time
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 from earmark import Gallery, Match
 from earmark.audio.augment import Room, telephone
 from earmark.corpus import recordings
+from earmark.processes import ProcessPool
 from earmark.recognition import voiceprints
 
 
@@ -23,7 +25,7 @@ class Protocol:
         self.speakers = sorted({recording.speaker for recording in self.enrol})
 
     def gallery(self, *calls):
-        gallery = Gallery(Path(tempfile.mkdtemp(dir=self.scratch), "voices.db"), self.method)
+        gallery = Gallery(Path(tempfile.mkdtemp(dir=self.scratch), "voices.db"), self.method, pool=ProcessPool())
         for call in calls:
             gallery.enroll_all(call)
         return gallery
@@ -53,18 +55,15 @@ def errors(protocol):
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     title = f"all at once (enrolled in {time.perf_counter() - start:.0f} s, peak {megabytes:.0f} MB)"
     protocol.report(title, score(gallery, protocol.tests))
+    if len(protocol.speakers) >= 200:  # a shortlist, forced on a gallery that would not need one
+        for title, size in ("shortlist", 100), ("no shortlist", len(protocol.speakers)):
+            with patch.object(voiceprints, "EXHAUSTIVE", size):
+                protocol.report(f"every 7th test, {title}", score(Gallery(gallery.path), protocol.tests[::7]))
 
 
 def one_by_one(protocol):
     calls = ([r for r in protocol.enrol if r.speaker == speaker] for speaker in protocol.speakers)
     protocol.report("one speaker a call", score(protocol.gallery(*calls), protocol.tests))
-
-
-def shortlist(protocol):
-    """With the shortlist forced on a gallery that would not need one."""
-    gallery, usual = protocol.gallery(protocol.enrol), voiceprints.EXHAUSTIVE
-    for title, voiceprints.EXHAUSTIVE in ("shortlist", 100), ("no shortlist", usual):
-        protocol.report(title, score(Gallery(gallery.path), protocol.tests))
 
 
 def small(protocol):
@@ -105,7 +104,7 @@ def _shares(by_condition):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (errors, one_by_one, shortlist, small, guests)}
+    measures = {measure.__name__: measure for measure in (errors, one_by_one, small, guests)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("protocols", type=Path, nargs="+", help="folders with enroll.csv and test.csv")
     parser.add_argument("--method", nargs="+", default=["builtin", "fusion"])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-MODEL = os.environ.pop("EARMARK_MODEL", "")
+MODEL = os.environ.get("EARMARK_MODEL", "")
 
 # No test reaches the real hub or the user's cache. A port that is bound but not listening refuses at once.
 _NO_HUB = socket.socket()

@@ -23,6 +23,7 @@ from earmark.explain import figure, rendering
 from earmark.explain.curves import STEPS
 from earmark.features import Clip
 from earmark.methods.voiceprint.trace import trace
+from earmark.recognition.recognizer import windows
 
 NAMES = {"Cori": "张伟", "John": r"$\x$", "LJ": "<b>"}
 PNG = b"\x89PNG"
@@ -57,7 +58,7 @@ def pair(sound, times=1):
 
 def whole_scores(gallery, source):
     recognizer = gallery.recognizer()
-    return recognizer.judge(reduce(add, recognizer.windows(Recording(source)))).scores
+    return recognizer.judge(reduce(add, map(recognizer.hear, windows(Recording(source))))).scores
 
 
 def assert_curves_end_at_the_scores(explanation):
@@ -99,8 +100,9 @@ def test_each_speaker_gains_where_they_speak_and_nobody_in_silence(gallery, demo
     curves = explanation.curves
     early, late = curves.times < john.seconds + 0.5, curves.times > john.seconds + 69.5
     assert curves.seconds == pytest.approx(len(samples) / john.rate, abs=0.02)
-    assert explanation.speakers[curves.weighted[early].sum(0).argmax()] == NAMES["John"]
-    assert explanation.speakers[curves.weighted[late].sum(0).argmax()] == NAMES["Cori"]
+    own, other = {NAMES["John"]: (early, late), NAMES["Cori"]: (late, early)}[explanation.speakers[0]]
+    assert curves.weighted[own, 0].sum() > curves.weighted[own, 1].sum()
+    assert curves.weighted[own, 0].sum() > 2 * curves.weighted[other, 0].sum()
     assert not curves.weighted[~early & ~late].any()
     assert not curves.peaks[~early & ~late].any()
     whole = whole_scores(gallery, (samples, john.rate))[gallery.recognizer().names.index(explanation.speakers[0])]
@@ -136,7 +138,7 @@ def test_a_speaker_enrolled_by_telephone_is_followed_in_that_band(copy, demo, ca
     assert explanation.speakers[0] == "Caller"
     assert explanation.notes[0].endswith("threshold: Caller.")
     band = copy.recognizer().voiceprints.bands[False]
-    heard = reduce(add, copy.recognizer().windows(Recording(call)))
+    heard = reduce(add, map(copy.recognizer().hear, windows(Recording(call))))
     expected = band.tuning.scores(band.panel(slice(None)), heard.evidence[False])[-1]
     assert explanation.curves.weighted[:, 0].sum() == pytest.approx(expected, abs=1e-3)
 

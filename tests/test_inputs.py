@@ -31,11 +31,11 @@ def voices(enrolled_file):
     return Gallery(enrolled_file, jobs=1)
 
 
-def require_john(row, too_cautious):
-    assert row["candidates"][0]["speaker"] == "John"
-    if too_cautious and row["speaker"] is None:
-        pytest.xfail("builtin ranks John first, but says unknown")
-    assert row["speaker"] == "John"
+@pytest.fixture(scope="module")
+def fused(demo, model, tmp_path_factory):
+    gallery = Gallery(tmp_path_factory.mktemp("fused") / "voices.db", "fusion", model=model, jobs=1)
+    gallery.enroll_all(demo / "enroll")
+    return gallery
 
 
 def enrolled(gallery):
@@ -47,7 +47,13 @@ def test_every_kind_of_file_gets_the_same_name(voices, john, cli, tmp_path, name
     path = kinds.make(name, john, tmp_path)
     match = voices.identify(path)
     assert cli("identify", voices.path, path, "--json").rows == [match.as_json()]
-    require_john(match.as_json(), too_cautious=name in ("gsm.wav", "upsampled-telephone.wav"))
+    assert match.candidates[0].speaker == "John"
+    assert match.speaker == "John" or name == "upsampled-telephone.wav"  # too little for builtin to be sure
+
+
+@pytest.mark.parametrize("name", kinds.SAME_ANSWER)
+def test_with_fusion_every_kind_of_file_is_named(fused, john, tmp_path, name):
+    assert fused.identify(kinds.make(name, john, tmp_path)).speaker == "John"
 
 
 @pytest.mark.parametrize("name", kinds.ARRAYS)
@@ -106,7 +112,7 @@ def test_half_an_hour_takes_less_memory_than_its_samples(voices, john, tmp_path)
     kinds.half_an_hour(tmp_path / "long.wav", john)  # 115 MB as floats
     command = capped("identify", voices.path, tmp_path / "long.wav", "--json")
     assert command.wait() == 0, command.err
-    require_john(json.loads(command.out), too_cautious=True)
+    assert json.loads(command.out)["speaker"] == "John"
 
 
 def test_limits_are_refused_within_little_memory(gallery, john, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from earmark import Gallery, UsageError
 from earmark.audio.augment import Room, telephone
 from earmark.corpus import Recording, recordings
+from earmark.features import Clip
 from earmark.parallel import Pool
 from earmark.training import train_background
 
@@ -55,7 +56,9 @@ def test_a_growing_gallery_refines_itself_and_serves_newcomers_at_once(shared, t
     assert recognizer.umpire
     assert recognizer.voiceprints.bands[1].tuning.strictness != 0
     named = [match.speaker for match in gallery.identify_all([own[0] for own in people], closed_set=True)]
-    assert named[0] == people[0][0].speaker
+    for own in people[0], people[1], people[-1]:  # added again, there at the last training, and added since
+        bonuses = recognizer.umpire.bonuses(Clip.of(own[1].read()), 0, np.zeros(len(people)))
+        assert recognizer.names[bonuses.argmax()] == own[0].speaker
     assert sum(name == own[0].speaker for name, own in zip(named, people, strict=True)) >= 21
 
 

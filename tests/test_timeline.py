@@ -53,10 +53,7 @@ def speakers(turns):
     return [turn.speaker for turn in turns]
 
 
-ABSORBED = pytest.mark.xfail(reason="in the telephone band, builtin can give this stranger's turn to John before it")
-
-
-@pytest.mark.parametrize("rate", [pytest.param(8000, marks=ABSORBED), 16000, 44100])
+@pytest.mark.parametrize("rate", [8000, 16000, 44100])
 def test_changes_are_found_without_pauses(gallery, talk, rate):
     sound = Sound(talk(("Cori", 3.5), ("John", 3), (None, 4), ("LJ", 3.5)), RATE).at(rate)
     turns = gallery.timeline((sound.samples, rate))

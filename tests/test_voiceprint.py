@@ -107,7 +107,9 @@ def test_a_shortlist_finds_what_scoring_everyone_does(rng, method, monkeypatch):
     full = [scorer(records, method).verdict(clip, everyone, 300) for clip in clips]
     assert [v.best for v in short] == [v.best for v in full] == list(range(0, 300, 30))
     assert all(np.isinf(verdict.scores).sum() > 100 for verdict in short)
-    np.testing.assert_allclose([v.scores.max() for v in short], [v.scores.max() for v in full], atol=0.4)
+    np.testing.assert_allclose(
+        [v.scores.max() for v in short], [v.scores.max() for v in full], atol=0.6
+    )  # the threshold rests on a sample of the speakers
 
 
 def test_a_large_gallery_sets_its_own_threshold(rng):

@@ -31,9 +31,10 @@ def circumstances(
     level = others.sum() / max(count, 1)
     nearest = np.sort(others)[-(1 + count // 6) :].sum() / (1 + count // 6)
     few, many = count / (count + 2), count / (count + 10)  # how far a mean, and an upper tail, can be trusted
+    same_room = np.clip(likeness, 0, 0.35)  # more likeness than a shared room gives comes from the voice
     simple = [1, reach, brevity, noisiness]
     crowd = [few, few * level, many, many * level, many * nearest, many * brevity, many * noisiness]
-    return np.array([*simple, *crowd, (1 - few) ** 2 * likeness, 1 / np.sqrt(enrolled + 1)])
+    return np.array([*simple, *crowd, (1 - few) ** 2 * same_room, 1 / np.sqrt(enrolled + 1)])
 
 
 @dataclass(frozen=True, eq=False)

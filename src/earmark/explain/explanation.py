@@ -88,13 +88,16 @@ def explain(recognizer: Recognizer, recording: Recording, *, false_accept: float
         hearing = Hearing(recognizer, recording, false_accept, spool)
         speakers = [recognizer.names.index(candidate.speaker) for candidate in hearing.match.candidates[:2]]
         curves = follow(hearing, speakers)
-    whole = float(recognizer.judge(hearing.total).scores[speakers[0]])  # -inf if not on the whole's shortlist
+    verdict = recognizer.judge(hearing.total)
+    whole = float(verdict.scores[speakers[0]])  # -inf if not on the whole's shortlist
     threshold = None
     if not recognizer.classifier and math.isfinite(whole):
         threshold = round(float(curves.weighted[:, 0].sum()) - whole, 4)
     notes = list(_notes(hearing, speakers, curves))
     if partial := abs(whole - hearing.match.candidates[0].score) > 1e-3:
         notes.insert(0, "The answer rests on the part where one speaker is clear; the curves follow all the speech.")
+    elif verdict.best != speakers[0]:
+        notes.insert(0, "The curves make it a close call, which the gallery's own dsw-plus settled the other way.")
     return Explanation(hearing.match, recognizer.method, false_accept, curves, threshold, partial, notes)
 
 

@@ -84,7 +84,7 @@ class Recognizer:
     def identify(
         self, recording: Recording, top: int = 3, false_accept: float = FALSE_ACCEPT, closed_set: bool = False
     ) -> Match:
-        verdict, seconds, present = self._survey(_windows(recording), false_accept)
+        verdict, seconds, present = self._survey(windows(recording), false_accept)
         order = np.argsort(-verdict.scores, kind="stable")[:top]
         order = order[np.isfinite(verdict.scores[order])]
         probabilities = np.minimum.accumulate(verdict.probabilities[order])
@@ -105,7 +105,7 @@ class Recognizer:
         )
 
     def verify(self, claim: int, recording: Recording, false_accept: float = FALSE_ACCEPT) -> Verification:
-        verdict = self.judge(reduce(add, map(self.hear, _windows(recording))), claim)
+        verdict = self.judge(reduce(add, map(self.hear, windows(recording))), claim)
         # An impostor is as likely to be another enrolled speaker as a stranger.
         rivals = np.delete(verdict.log_odds, claim)
         rival = np.logaddexp.reduce(rivals) - np.log(len(rivals)) if len(rivals) else 0.0
@@ -115,12 +115,12 @@ class Recognizer:
         probability = round(float(1 + np.tanh(odds / 2)) / 2, 4)
         return Verification(recording.name, self.names[claim], accepted, probability, channel=recording.channel)
 
-    def _survey(self, windows: Iterator[Clip], false_accept: float) -> tuple[Verdict, float, list[int | None]]:
+    def _survey(self, parts: Iterator[Clip], false_accept: float) -> tuple[Verdict, float, list[int | None]]:
         """The verdict on a whole recording, its seconds of speech, and who clearly speaks in it, most first."""
         total, count = None, 0
         shares: dict[int | None, Heard] = {}
         lowest: dict[int | None, float] = {}
-        for clip in windows:
+        for clip in parts:
             heard = self.hear(clip)
             total, count = total + heard if total else heard, count + 1
             verdict = self.judge(heard)
@@ -148,6 +148,6 @@ class Recognizer:
         return verdict, round(total.seconds, 2), present
 
 
-def _windows(recording: Recording) -> Iterator[Clip]:
+def windows(recording: Recording) -> Iterator[Clip]:
     for clip in clips(recording.blocks()):
         yield from clip.pieces(_WHOLE if clip.speech_seconds <= _WHOLE else _WINDOW)
