@@ -49,7 +49,7 @@ class FilterBank:
         offsets = np.einsum("tn->t", self.frames(samples))[:, None] * ((1 - PREEMPHASIS) / len(self._window))
         power = np.zeros((len(frames), self.bins), np.float32)
         padded = np.zeros((_BLOCK, self._size), np.float32)
-        spectra = np.empty((_BLOCK, self._size // 2 + 1), np.complex64)
+        spectra: Array = np.empty((_BLOCK, self._size // 2 + 1), np.complex64)
         for start in range(0, len(frames), _BLOCK):
             rows, count = slice(start, start + _BLOCK), min(_BLOCK, len(frames) - start)
             block = padded[:count]

@@ -74,8 +74,8 @@ class Trials:
                 ranked = contenders[np.argsort(-scores[contenders])]
                 facts = circumstances(
                     size=len(ranked),
-                    seconds=self.seconds[n],
-                    noisiness=self.noisiness[n],
+                    seconds=float(self.seconds[n]),
+                    noisiness=float(self.noisiness[n]),
                     enrolled=self.enrolled[ranked[0]],
                     likeness=self.likeness[n, ranked[0]],
                     others=scores[members[members != ranked[0]]],
