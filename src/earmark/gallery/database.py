@@ -48,7 +48,9 @@ class Database(sqlite3.Connection):
     """A pool's threads hold `sharing` while they use the connection."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(f"{path.as_uri()}?mode=rw", _TRY, isolation_level=None, check_same_thread=False, uri=True)
+        super().__init__(
+            f"{path.as_uri()}?mode=rw", timeout=_TRY, isolation_level=None, check_same_thread=False, uri=True
+        )
         self.path, self.sharing, self.row_factory = path, threading.Lock(), _typed
 
     def patiently(self, statement: str) -> None:
