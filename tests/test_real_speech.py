@@ -9,6 +9,9 @@ from earmark import Gallery, UsageError
 from earmark.audio.augment import Room, telephone
 from earmark.corpus import Recording, recordings
 from earmark.features import Clip
+from earmark.methods import umpire
+from earmark.methods.classifier import Settings
+from earmark.methods.dsw import DswPlus
 from earmark.parallel import Pool
 from earmark.training import train_background
 
@@ -59,6 +62,10 @@ def test_a_growing_gallery_refines_itself_and_serves_newcomers_at_once(shared, t
     for own in people[0], people[1], people[-1]:  # added again, there at the last training, and added since
         bonuses = recognizer.umpire.bonuses(Clip.of(own[1].read()), 0, np.zeros(len(people)))
         assert recognizer.names[bonuses.argmax()] == own[0].speaker
+    frames = Settings(umpire._FRONT_ENDS[True]).frames(Clip.of(people[0][0].read()))
+    arrays = recognizer.umpire._arrays
+    expected = DswPlus(arrays).scores(frames)[np.argsort(arrays["ids"])]
+    assert recognizer.umpire.scores(frames, np.arange(len(people))) == pytest.approx(expected, abs=0.03)
     assert sum(name == own[0].speaker for name, own in zip(named, people, strict=True)) >= 21
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir  # type: ignore[import-untyped]
+from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 from numpy.typing import NDArray
@@ -18,7 +18,9 @@ from numpy.typing import NDArray
 F = TypeVar("F", bound=Callable[..., Any])
 Lanes = Any
 
-LANES = 32  # two 512-bit registers, so that one works while the other waits for a result
+# Two registers, so that one works while the other waits for a result.
+LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
+MOST_LANES = 32  # arrays are padded to this on any processor, as they may travel to another
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
 _LN2 = float(np.log(2))
@@ -213,7 +215,7 @@ def log32(x: Lanes) -> Lanes:
 
 
 def whole_lanes(count: int) -> int:
-    return -(-count // LANES) * LANES
+    return -(-count // MOST_LANES) * MOST_LANES
 
 
 register_jitable(whole_lanes)

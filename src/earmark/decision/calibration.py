@@ -75,10 +75,12 @@ class Calibration:
     slope: Array
     intercept: Array
 
-    def __call__(self, scores: Array, facts: Array) -> Verdict:
+    def __call__(self, scores: Array, facts: Array, own_gap: float = np.inf) -> Verdict:
+        """A gallery's `own_gap` between the two thresholds counts only where it makes names rarer."""
         margins, simple = scores - facts @ self.threshold, facts[:SIMPLE]
         # A Gumbel tail through both thresholds: beyond them it is heavier than the truth, so errs on the safe side.
         strict, loose = np.log(-np.log1p(-np.array(RATES)))
-        hazard = strict - margins * (loose - strict) / max(facts[:SIZE] @ self.gap, 0.2)
+        gap = facts[:SIZE] @ self.gap
+        hazard = strict - margins * (loose - strict) / np.maximum(np.where(margins < 0, min(gap, own_gap), gap), 0.2)
         log_odds = margins * max(simple @ self.slope, 0.2) + simple @ self.intercept
         return Verdict(margins, -np.expm1(-np.exp(np.minimum(hazard, 5))), log_odds)

@@ -117,7 +117,7 @@ class Cache:
         if due := not grown or size >= _GROWTH * tuned_at:
             self._keep_pooled("tunings", self._tunings(speakers))
             store.put(self.db, "pooled", "tuned_at", size)
-        if method not in umpire.WEIGHTS or len(speakers) not in umpire.SIZES:
+        if method not in umpire.SAY or len(speakers) not in umpire.SIZES:
             self._keep_pooled("umpire", {})
         elif due or not (earlier := self._pooled("umpire")):
             self._keep_pooled("umpire", self._umpire(speakers))
@@ -143,7 +143,7 @@ class Cache:
         classifier = classifier_named(method)(self._pooled("classifier")) if method in CLASSIFIERS and names else None
         voiceprints = Voiceprints(self.scorers(records))
         trained = self._pooled("umpire")
-        referee = umpire.Umpire(trained, speakers, umpire.WEIGHTS[method]) if trained else None
+        referee = umpire.Umpire(trained, method) if trained else None
         return Recognizer(
             method, list(names.values()), toolkit.extractor, voiceprints, toolkit.settings, classifier, referee
         )

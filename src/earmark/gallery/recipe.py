@@ -21,7 +21,7 @@ from earmark.recognition.voiceprints import BandScorer
 ModelPath = str | os.PathLike[str] | None
 PAPERS_METHOD = {"suh-kim": "dsw-plus", "wang-fan": "hmm-mce"}  # for a preset with no method named
 
-_MODELS = 2  # raise when cached models would come out differently, so that galleries rebuild theirs
+_MODELS = 3  # raise when cached models would come out differently, so that galleries rebuild theirs
 _MOST_COMPONENTS = 4096
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from earmark.arrays import Array
 from earmark.gaussian import kernels
 from earmark.gaussian.mixture import Mixture
-from earmark.jit import LANES, whole_lanes
+from earmark.jit import MOST_LANES, whole_lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class AdaptedSpeakers:
         differences[: self.count] = (coefficients(speakers) - background.coefficients)[:, :width]
         # Scoring waits on memory more than on arithmetic, so the table is in 16 bits, with a scale a row.
         scales = np.maximum(np.abs(differences).max(0), 1e-9) / (2**15 - 1)
-        grouped = np.rint(differences / scales).astype(np.int16).reshape(-1, LANES, width, background.size)
+        grouped = np.rint(differences / scales).astype(np.int16).reshape(-1, MOST_LANES, width, background.size)
         self._table = np.ascontiguousarray(grouped.transpose(3, 0, 2, 1)).reshape(background.size, len(grouped), -1)
         self._scales = np.zeros((background.size, whole_lanes(width)), np.float32)
         self._scales[:, :width] = scales.T
@@ -68,8 +68,8 @@ class AdaptedSpeakers:
         bins = np.ascontiguousarray(np.column_stack([bins]), np.int32)
         out, width = (
             np.zeros((size, whole_lanes(self.count)), np.float32),
-            (0,) * (self._table.shape[2] // LANES),
+            (0,) * (self._table.shape[2] // MOST_LANES),
         )
         chosen = selection.components, selection.log_posteriors
-        kernels.ratios(selection.frames, *chosen, self._table, self._scales, width, bins, out)
+        kernels.ratios(selection.frames, *chosen, self._table, self.count, self._scales, width, bins, out)
         return out[:, : self.count]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.linalg  # noqa: F401  # as in `kernels`
+import scipy.linalg  # noqa: F401  # Numba's `dot` uses SciPy's BLAS: load it now, so its threads can be limited
 
 from earmark.arrays import Array
 from earmark.gaussian.mixture import Mixture, expand

@@ -1,11 +1,11 @@
-"""The loops that BLAS cannot do. All work on blocks of frames, so memory does not grow with T × C."""
+"""The hot loops. All work on blocks of frames, so memory does not grow with T × C."""
 
 import numpy as np
-import scipy.linalg  # noqa: F401  # Numba's `dot` uses SciPy's BLAS: load it now, so its threads can be limited
 
 from earmark.arrays import Array
 from earmark.jit import (
     LANES,
+    MOST_LANES,
     Lanes,
     aligned,
     bits_and,
@@ -27,7 +27,7 @@ from earmark.jit import (
     wide_vectors,
 )
 
-BLOCK = 64  # frames whose densities stay in cache; BLAS also has a quicker path for products this small
+BLOCK = 64  # frames whose densities stay in cache
 _NEVER = -1e30  # the log-density of a component that is not there
 
 
@@ -46,22 +46,39 @@ def _expand(frames: Array, out: Array) -> None:
             out[t, 1 + dimensions + d] = frames[t, d] * frames[t, d]
 
 
+@inline
+def _product(a: Array, b: Array, out: Array, rows: int, columns: int, add: bool) -> None:
+    """`a @ b` into `out`, in whole fours of rows and whole lanes. At this size BLAS spends half its time packing."""
+    for c in range(0, columns, LANES):
+        for r in range(0, rows, 4):
+            e0 = e1 = e2 = e3 = spread(0)
+            for k in range(min(a.shape[1], len(b))):
+                values = load(b, (k, c))
+                e0 += values * a[r, k]
+                e1 += values * a[r + 1, k]
+                e2 += values * a[r + 2, k]
+                e3 += values * a[r + 3, k]
+            for n, sums in enumerate((e0, e1, e2, e3)):
+                store(out, (r + n, c), sums + load(out, (r + n, c)) if add else sums)
+
+
 @kernel
 def moments(frames: Array, coefficients: Array) -> tuple[Array, float]:
     """Posterior-weighted sums of (1, x, x²) as [1 + 2D, C], and the total log-likelihood."""
     wide_vectors()
     width, components = coefficients.shape
     lanes = whole_lanes(components)
-    padded, product, recent = aligned((width, lanes)), aligned((width, lanes)), aligned((width, lanes))
+    row = lanes + 16  # rows a power of two apart would share their places in the cache
+    padded, recent = aligned((width, row)), aligned((width + 3, row))
     for w in range(width):
         for c in range(lanes):
             padded[w, c] = coefficients[w, c] if c < components else _NEVER * (w == 0)
-    terms, densities, tops = aligned((BLOCK, width)), aligned((BLOCK, lanes)), aligned((BLOCK,))
+    terms, densities, tops = aligned((BLOCK, width + 3)), aligned((BLOCK, row)), aligned((BLOCK,))
     sums, log_likelihood = np.zeros((width, components)), 0.0
     for start in range(0, len(frames), BLOCK):
         n = min(BLOCK, len(frames) - start)
         _expand(frames[start : start + n], terms)
-        np.dot(terms[:n], padded, densities[:n])
+        _product(terms, padded, densities, n, lanes, False)
         for t in range(n):
             top = load(densities, (t, 0))
             for c in range(LANES, lanes, LANES):
@@ -77,10 +94,7 @@ def moments(frames: Array, coefficients: Array) -> tuple[Array, float]:
             log_likelihood += peak + log32(mass)
             for w in range(width):  # the shorter of the two rows takes the division
                 terms[t, w] /= mass
-        np.dot(terms[:n].T, densities[:n], product)
-        for w in range(width):
-            for c in range(0, lanes, LANES):
-                _add(recent, (w, c), load(product, (w, c)))
+        _product(terms.T, densities[:n], recent, width, lanes, True)
         if start // BLOCK % 16 == 15 or start + n == len(frames):
             for w in range(width):
                 for c in range(components):
@@ -102,17 +116,21 @@ def select(frames: Array, coefficients: Array, count: int, beam: float) -> tuple
     log_posteriors = np.full((len(frames), count), -np.inf, np.float32)
     log_likelihoods = np.empty(len(frames), np.float32)
     # Frames run along the lanes, so each lane ranks one frame's components, without a branch.
-    terms, densities, keys = aligned((width, BLOCK)), aligned((components, BLOCK)), aligned((5, BLOCK))
+    terms, densities, keys = aligned((width, BLOCK)), aligned((components + 3, BLOCK)), aligned((5, BLOCK))
+    by_component = np.zeros((components + 3, width), np.float32)
+    for c in range(components):
+        for w in range(width):
+            by_component[c, w] = coefficients[w, c]
     bits, index_mask = keys.view(np.int32), 1
     while index_mask < components - 1:
         index_mask = 2 * index_mask + 1
     for start in range(0, len(frames), BLOCK):
         n = min(BLOCK, len(frames) - start)
         _expand(frames[start : start + n], terms.T)
-        np.dot(coefficients.T, terms, densities)
+        _product(by_component, terms, densities, components, BLOCK, False)
         for k in range(min(count, components)):
             if k % 5 == 0:
-                _best_five(densities, index_mask, keys)
+                _best_five(densities[:components], index_mask, keys)
             for t in range(n):
                 component = min(bits[k % 5, t] & index_mask, components - 1)  # in bounds even for NaN
                 if k == 0 or densities[component, t] >= log_posteriors[start + t, 0] - beam:
@@ -171,22 +189,23 @@ def ratios(
     chosen: Array,
     log_posteriors: Array,
     table: Array,
+    speakers: int,
     scales: Array,
     width: tuple[int, ...],
     bins: Array,
     out: Array,
 ) -> None:
-    """Add each frame's log-likelihood ratios for all speakers to the rows `bins[t, :]` of `out`.
+    """Add each frame's log-likelihood ratios for `speakers` speakers to the rows `bins[t, :]` of `out`.
 
-    `table` [C, S / LANES, W × LANES] holds the speakers' coefficients less the background's, in units of
+    `table` [C, S / MOST_LANES, W × MOST_LANES] holds the speakers' coefficients less the background's, in units of
     `scales` [C, W in whole lanes]. `width` is any tuple of length W: a length is known when compiling,
     so the dot product unrolls.
     """
     wide_vectors()
-    groups, row = table.shape[1], whole_lanes(len(width))
-    block = max(1, min(len(frames), max(256, 2**17 // (groups * LANES))))
+    row = whole_lanes(len(width))
+    block = max(1, min(len(frames), max(256, 2**17 // speakers)))
     terms, x = aligned((block + 1, max(row, 1 + 2 * frames.shape[1]))), aligned((4 * row,))
-    masses = aligned((block + 1, groups * LANES))
+    masses = aligned((block + 1, whole_lanes(speakers)))
     for start in range(0, len(frames), block):
         stop = min(start + block, len(frames))
         _expand(frames[start:stop], terms)
@@ -199,7 +218,8 @@ def ratios(
                     store(x, (j * row + w,), load(terms, (fours[i, j], w)) * load(scales, (c, w)))
             # Four frames share each load, and their sums are independent, so none waits for another.
             t0, t1, t2, t3 = fours[i, 0], fours[i, 1], fours[i, 2], fours[i, 3]
-            for g in range(groups):
+            for s in range(0, speakers, LANES):
+                group, lane = s // MOST_LANES, s % MOST_LANES
                 e0, e1, e2, e3 = (
                     spread(bases[i, 0]),
                     spread(bases[i, 1]),
@@ -207,18 +227,18 @@ def ratios(
                     spread(bases[i, 3]),
                 )
                 for w in range(len(width)):
-                    prefetch(table, (upcoming, g, w * LANES))
-                    coefficient = load(table, (c, g, w * LANES))
+                    prefetch(table, (upcoming, group, w * MOST_LANES))
+                    coefficient = load(table, (c, group, w * MOST_LANES + lane))
                     e0 += coefficient * x[w]
                     e1 += coefficient * x[row + w]
                     e2 += coefficient * x[2 * row + w]
                     e3 += coefficient * x[3 * row + w]
-                _add(masses, (t0, g * LANES), exp32(e0))
-                _add(masses, (t1, g * LANES), exp32(e1))
-                _add(masses, (t2, g * LANES), exp32(e2))
-                _add(masses, (t3, g * LANES), exp32(e3))
+                _add(masses, (t0, s), exp32(e0))
+                _add(masses, (t1, s), exp32(e1))
+                _add(masses, (t2, s), exp32(e2))
+                _add(masses, (t3, s), exp32(e3))
         for t in range(stop - start):
-            for s in range(0, groups * LANES, LANES):
+            for s in range(0, speakers, LANES):
                 ratio = log32(load(masses, (t, s)))
                 store(masses, (t, s), spread(0))
                 for k in range(bins.shape[1]):

@@ -5,25 +5,28 @@ as their voices. So it only reorders candidates, and never makes a clip likelier
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from earmark.arrays import Array, Arrays, section
 from earmark.corpus import Recording
 from earmark.features import Clip
-from earmark.gaussian import Mixture
-from earmark.methods.classifier import Classifier, Enrolment, Settings, Voice
+from earmark.gaussian import Mixture, expand
+from earmark.methods.class_weights import FreeRule
+from earmark.methods.classifier import Enrolment, Settings, Voice
 from earmark.methods.front_ends import Modern
 from earmark.parallel import Pool
 
 SIZES = range(20, 401)  # of the galleries that have one: fewer speakers teach too little, and more cost too much
-WEIGHTS = {"builtin": 2.0, "fusion": 1.0}
+SAY = {"builtin": (1.5, 32), "fusion": (0.6, 8)}  # its weight, and how many of the leading candidates it hears
 
 _FRONT_ENDS = Modern(20, 3850, 24, 12, mask=0, centring=0), Modern(20, 7600, 30, 12, mask=0, centring=0)
 _COMPONENTS = 256
 _MOST_FRAMES, _MOST_EACH, _MOST_FOR_BACKGROUND = 4_000_000, 20_000, 500_000
-_CLOSE = 2.5  # the largest lead, in units of the umpire's weight, that is worth its time
+_CLOSE = 3.0  # the largest lead, in units of the umpire's weight, that is worth its time
+_FULL_SAY = 2.5  # seconds of speech; with less, its weight is lower
+_BEST = 5  # components for each frame
 
 
 def train(speakers: Mapping[int, Sequence[Recording]], wide: bool, noisiness: float, pool: Pool) -> Arrays:
@@ -52,29 +55,45 @@ def extend(arrays: Arrays, speakers: Mapping[int, Sequence[Recording]], pool: Po
 
 
 class Umpire:
-    """From the arrays of `train`, for the speakers `ids` in their order, which is ascending."""
+    """From the arrays of `train`. Speakers are numbered in the order of their ids."""
 
-    def __init__(self, arrays: Arrays, ids: Sequence[int], weight: float) -> None:
-        self._arrays, self._weight = arrays, weight
-        self._positions = np.searchsorted(ids, arrays["ids"])
+    def __init__(self, arrays: Arrays, method: str) -> None:
+        self._arrays, (self._weight, self._heard) = arrays, SAY[method]
+        self._background, self._classes = (Mixture(**section(name, arrays)) for name in ("background", "classes"))
+        self._rule = FreeRule.linear(section("rule", arrays))
+        self._rows = np.argsort(arrays["ids"])
 
     def bonuses(self, clip: Clip, noisiness: float, scores: Array) -> Array | None:
         """What to add to each speaker's score; None if the call is clear, or the clip unlike the enrolment."""
-        second, best = np.partition(scores, -2)[-2:]
-        wide, familiar = bool(self._arrays["wide"]), noisiness <= self._arrays["noisiness"]
-        if best - second > _CLOSE * self._weight or clip.activity.wide != wide or not familiar:
+        leaders, wide = np.argsort(-scores)[: self._heard], bool(self._arrays["wide"])
+        weight = self._weight * min(1, clip.speech_seconds / _FULL_SAY) ** 0.5
+        close = scores[leaders[0]] - scores[leaders[1]] < _CLOSE * weight
+        if not close or clip.activity.wide != wide or noisiness > self._arrays["noisiness"]:
             return None
-        own = self._classifier.scores(Settings(_FRONT_ENDS[wide]).frames(clip))
+        own = self.scores(Settings(_FRONT_ENDS[wide]).frames(clip), leaders)
         bonuses = np.zeros(len(scores))
-        # Only standing out counts: on another day or microphone, nobody does by much.
-        bonuses[self._positions] = self._weight * np.maximum((own - own.mean()) / own.std() - 1, 0)
+        bonuses[leaders] = weight * (own - own.min()) / (own.std() + 1e-9)
         return bonuses
 
-    @cached_property
-    def _classifier(self) -> Classifier:
-        from earmark.methods.dsw import DswPlus  # loads Numba, which most clips never need
+    def scores(self, frames: Array, speakers: Array) -> Array:
+        """`DswPlus.scores` for a few speakers, which NumPy gives long before Numba would have loaded."""
+        background, rows, terms = self._background, self._rows[speakers], expand(frames)
+        densities = terms @ background.coefficients
+        best = np.argpartition(-densities, min(_BEST, background.size) - 1)[:, :_BEST].T
+        densities = np.take_along_axis(densities.T, best, 0)[..., None]
+        means, centres = self._arrays["speakers.means"][rows].swapaxes(0, 1), background.means[:, None]
+        slopes = np.subtract(means, centres, dtype=np.float32, order="C") / background.variances[:, None].astype("f4")
+        middles = np.vecdot(slopes, np.add(means, centres, dtype=np.float32)) / 2
+        gains = np.stack([(slopes[chosen] @ frames[..., None])[..., 0] - middles[chosen] for chosen in best])
+        ratios = _log_sum(densities + gains) - _log_sum(densities)
+        members = (terms @ self._classes.coefficients).argmax(1)
+        weights, bias = (array[:, rows][members] for array in self._rule)
+        return np.asarray((weights * ratios + bias).mean(0))
 
-        return DswPlus(self._arrays)
+
+def _log_sum(logs: Array) -> Array:
+    top = logs.max(0)
+    return np.asarray(top + np.log(np.exp(logs - top).sum(0)))
 
 
 def _enrolment(speakers: Mapping[int, Sequence[Recording]], wide: bool, most: int, pool: Pool) -> Enrolment:

@@ -30,5 +30,6 @@ def refine(shipped: BandScorer, speakers: Sequence[tuple[Evidence, Array]]) -> T
             margins.append(scorer.verdict(clips[n], np.arange(size) != own, size - 1, without=own).scores.max())
     # The far tail is extrapolated, as it is too thin to count, and holds anyone enrolled under two names.
     median, high = np.percentile(margins, [50, 90])
-    excess = high + _TAIL * (high - median) + _FAMILIARITY / size
-    return replace(tuning, strictness=float(excess * size / (size + 5)))
+    gap = float(_TAIL * (high - median))
+    excess = high + gap + _FAMILIARITY / size
+    return replace(tuning, strictness=float(excess * size / (size + 5)), gap=gap)

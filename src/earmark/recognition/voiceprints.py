@@ -55,7 +55,9 @@ class BandScorer:
             likeness=unit(evidence.channel) @ self.records["channel"][best],
             others=scores[self._crowd[(self._crowd != best) & (self._crowd != without)]],
         )
-        return self.calibration(contending - self.tuning.strictness * (size > 1), facts)
+        if size == 1:
+            return self.calibration(contending, facts)
+        return self.calibration(contending - self.tuning.strictness, facts, self.tuning.gap)
 
     @cached_property
     def _crowd(self) -> Array:

@@ -22,11 +22,14 @@ _TESTS = 3000
 
 @dataclass(frozen=True, eq=False)
 class Tuning:
-    """`strictness` is added to the threshold for naming one of the gallery's speakers."""
+    """`strictness` is added to the threshold for naming one of the gallery's speakers, and `gap` is how far below
+    that a tenth of its strangers come.
+    """
 
     metric: Metric
     weights: Array
     strictness: float = 0.0
+    gap: float = np.inf
 
     def scores(self, panel: Panel, evidence: Evidence) -> Array:
         return np.asarray(self.weights @ panel.terms(evidence[None])[0])
@@ -57,6 +60,7 @@ class Tuning:
         return {
             "weights": self.weights,
             "strictness": np.array(self.strictness),
+            "gap": np.array(self.gap),
             "centre": metric.centre,
             "within": metric.within,
             "between": metric.between,
@@ -68,4 +72,5 @@ class Tuning:
             Metric(arrays["centre"], arrays["within"], arrays["between"]),
             arrays["weights"],
             float(arrays["strictness"]),
+            float(arrays["gap"]),
         )
