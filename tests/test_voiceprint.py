@@ -127,6 +127,15 @@ def test_a_large_gallery_sets_its_own_threshold(rng):
     assert np.mean([verdict.named(0.5) is not None for verdict in verdicts]) > 0.1
 
 
+def test_a_gallerys_own_gap_only_makes_names_rarer():
+    calibration, facts = Calibration(np.zeros(4), np.array([2.0, 0]), np.ones(4), np.zeros(4)), np.eye(4)[0]
+    margins = np.array([1.0, 0, -1, -2])
+    usual, narrow, wide = (calibration(margins, facts, gap).rates for gap in (np.inf, 1, 4))
+    np.testing.assert_allclose([usual[1], usual[3], narrow[1], narrow[2]], [0.01, 0.1, 0.01, 0.1])
+    assert narrow[0] == usual[0]
+    np.testing.assert_array_equal(wide, usual)
+
+
 def test_fitted_rates_and_probabilities_are_the_true_ones(rng):
     count = 40_000
     facts = np.column_stack([np.ones(count), rng.uniform(size=(count, 5))])

@@ -80,7 +80,7 @@ class Calibration:
         margins, simple = scores - facts @ self.threshold, facts[:SIMPLE]
         # A Gumbel tail through both thresholds: beyond them it is heavier than the truth, so errs on the safe side.
         strict, loose = np.log(-np.log1p(-np.array(RATES)))
-        gap = facts[:SIZE] @ self.gap
+        gap = float(facts[:SIZE] @ self.gap)
         hazard = strict - margins * (loose - strict) / np.maximum(np.where(margins < 0, min(gap, own_gap), gap), 0.2)
         log_odds = margins * max(simple @ self.slope, 0.2) + simple @ self.intercept
         return Verdict(margins, -np.expm1(-np.exp(np.minimum(hazard, 5))), log_odds)
