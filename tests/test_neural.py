@@ -5,6 +5,7 @@ import pytest
 from test_features import kaldi
 
 from earmark.audio import read
+from earmark.audio.augment import add_noise, synthetic_noise
 from earmark.errors import ModelError
 from earmark.features import Clip
 from earmark.neural import Network, tuning
@@ -45,6 +46,14 @@ def test_tuning_depends_on_no_name_inside_the_graph(model, exact, demo, tmp_path
     fbank = Clip.of(read(demo / "test" / "LJ.opus")).speech_fbank
     candidate = next(tuning.candidates(tmp_path / "renamed.onnx", tmp_path, weight_limits=[63]))
     assert embed(session(candidate), fbank) @ embed(exact, fbank) > 0.95
+
+
+def test_even_seven_bit_weights_stay_close_in_loud_noise(model, exact, demo, tmp_path):
+    rng, runner = np.random.default_rng(1), session(next(tuning.candidates(model, tmp_path, weight_limits=[63])))
+    sounds = map(read, sorted(demo.glob("test/*.opus")))
+    noisy = [add_noise(sound, synthetic_noise(len(sound.samples), sound.rate, rng), 0) for sound in sounds]
+    fbanks = [Clip.of(sound).speech_fbank for sound in noisy]
+    assert np.mean([embed(runner, fbank) @ embed(exact, fbank) for fbank in fbanks]) > 0.988
 
 
 def test_a_graph_that_disagrees_is_not_kept(model, tmp_path, monkeypatch):

@@ -1,12 +1,14 @@
 """Rewrite CAM++ as an 8-bit graph, recognising its layers by their wiring and never by name.
 
 Beyond what ONNX Runtime's own quantiser does, this keeps every tensor 8-bit and channels-last from end
-to end, scales each channel separately, and computes each context gate once a segment, not once a frame.
+to end, scales each channel separately, cancels the mean error of rounded weights, and computes each context gate
+once a segment, not once a frame.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -15,6 +17,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from earmark.arrays import Array, Arrays
 
 _HEADROOM = 1.25  # speech can be more extreme than the calibration clips
+_MOST_GAIN = 4
 _ONE = np.float32(1)
 
 
@@ -25,34 +28,49 @@ class _Tensor:
     name: str
     scale: Array
     zero: Array
+    mean: Array | float = 0.0  # of byte - zero
+
+
+class Levels(NamedTuple):
+    """A tensor's largest magnitude and its mean, by channel."""
+
+    peak: Array
+    mean: Array
 
 
 def observable(model: onnx.ModelProto) -> onnx.ModelProto:
-    """A copy of `model` that also outputs each tensor whose range `quantise` needs."""
+    """A copy of `model` that also outputs each tensor whose levels `quantise` needs."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    watched = [node.output[0] for node in model.graph.node if node.op_type in ("Conv", "Relu")]
+    gates = {node.output[0] for node in model.graph.node if node.op_type == "Sigmoid"}
+    watched = [
+        node.output[0]
+        for node in model.graph.node
+        if node.op_type in ("Conv", "Relu") or gates.intersection(node.input)
+    ]
     copy.graph.output.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in watched)
     return copy
 
 
-def peaks(runs: Iterable[Arrays]) -> Arrays:
-    """The largest magnitude in each channel of each tensor."""
-    largest: Arrays = {}
+def measure(runs: Iterable[Arrays]) -> dict[str, Levels]:
+    seen = defaultdict(list)
     for tensors in runs:
         for name, tensor in tensors.items():
-            largest[name] = np.maximum(largest.get(name, 0), np.abs(tensor[0]).reshape(tensor.shape[1], -1).max(1))
-    return largest
+            channels = tensor[0].reshape(tensor.shape[1], -1)
+            seen[name].append([np.abs(channels).max(1), channels.mean(1)])
+    return {name: Levels(np.max(rows, 0)[0], np.mean(rows, 0)[1]) for name, rows in seen.items()}
 
 
-def quantise(model: onnx.ModelProto, features_peak: float, ranges: Arrays, weight_limit: int) -> onnx.ModelProto:
+def quantise(
+    model: onnx.ModelProto, features_peak: float, levels: dict[str, Levels], weight_limit: int
+) -> onnx.ModelProto:
     """`model` has its constants folded. Raises LookupError or ValueError if it is not shaped like CAM++."""
-    return _Rewriter(model, ranges, weight_limit).run(features_peak)
+    return _Rewriter(model, levels, weight_limit).run(features_peak)
 
 
 class _Rewriter:
-    def __init__(self, model: onnx.ModelProto, ranges: Arrays, weight_limit: int) -> None:
-        self.source, self.ranges, self.weight_limit = model, ranges, weight_limit
+    def __init__(self, model: onnx.ModelProto, levels: dict[str, Levels], weight_limit: int) -> None:
+        self.source, self.levels, self.weight_limit = model, levels, weight_limit
         self.constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
         self.maker = {name: node for node in model.graph.node for name in node.output}
         self.nodes: list[NodeProto] = []
@@ -112,11 +130,12 @@ class _Rewriter:
                 self.done[name] = self.gated(node)
             else:
                 layer = {"Conv": self.convolution, "BatchNormalization": self.normalisation, "Add": self.sum}
-                self.done[name] = layer[node.op_type](node, name, rectified)
+                x = layer[node.op_type](node, name, rectified)
+                self.done[name] = replace(x, mean=self.levels[name].mean / x.scale)
         return self.done[name]
 
     def coding(self, name: str, rectified: bool, by_channel: bool) -> tuple[Array, Array]:
-        peak = self.ranges[name]
+        peak = self.levels[name].peak
         # Only part of the way from the tensor's range to a channel's own, so a rarely active one does not clip.
         peak = peak.max() * np.maximum(peak / peak.max(), 0.01) ** (0.3 if by_channel else 0)
         return peak * _HEADROOM / (255 if rectified else 127), np.full(len(peak), 0 if rectified else 128)
@@ -154,7 +173,11 @@ class _Rewriter:
             weights, (before, after) = weights[..., None], shape["pads"]
             shape = {key: [*shape[key], 1] for key in ("strides", "dilations")} | {"pads": [before, 0, after, 0]}
         coding = self.coding(name, rectified, by_channel=not planar)
-        return self.product(x.name, x.zero[0], weights * x.scale[:, None, None], bias, *coding, **shape)
+        weights = weights * x.scale[:, None, None]
+        # Inputs after a ReLU are all positive, so the errors of rounded weights add up to an offset.
+        whole, step = self.rounded(weights, bias)
+        bias = bias + ((weights - whole * step[:, None, None, None]).sum((2, 3)) * x.mean).sum(1)
+        return self.product(x.name, x.zero[0], weights, bias, *coding, **shape)
 
     def flattened(self, x: _Tensor, weights: Array) -> tuple[_Tensor, Array]:
         """Frequencies become channels; the next layer's weights follow our order of them."""
@@ -162,23 +185,28 @@ class _Rewriter:
         bands = inputs // len(x.scale)
         name = self.emit("Reshape", x.name, np.array([1, -1, 1, inputs]))
         weights = weights.reshape(outputs, -1, bands, taps).swapaxes(1, 2).reshape(weights.shape)
-        return _Tensor(name, np.tile(x.scale, bands), np.tile(x.zero, bands)), weights
+        return _Tensor(name, *(np.tile(part, bands) for part in (x.scale, x.zero, x.mean))), weights
 
     def product(
         self, x: str, x_zero: int, weights: Array, bias: Array, scale: Array, zero: Array, **attributes: Any
     ) -> _Tensor:
-        # The second bound keeps a nearly dead channel's bias within 32 bits.
-        step = np.maximum(np.abs(weights).max((1, 2, 3)) / self.weight_limit, np.abs(bias) / 2**23 + 1e-20)
+        whole, step = self.rounded(weights, bias)
         name = self.emit(
             "QLinearConv",
             *(x, _ONE, np.uint8(x_zero)),
-            np.round(weights / step[:, None, None, None]).astype(np.int8),
+            whole,
             *((step / scale).astype(np.float32), np.int8(0), _ONE, np.uint8(zero[0])),
             np.round(bias / step).astype(np.int32),
             channels_last=1,
             **attributes,
         )
         return _Tensor(name, scale, zero)
+
+    def rounded(self, weights: Array, bias: Array) -> tuple[Array, Array]:
+        """8-bit weights, and their step in each output channel."""
+        # The second bound keeps a nearly dead channel's bias within 32 bits.
+        step = np.maximum(np.abs(weights).max((1, 2, 3)) / self.weight_limit, np.abs(bias) / 2**23 + 1e-20)
+        return np.round(weights / step[:, None, None, None]).astype(np.int8), step
 
     def gated(self, node: NodeProto) -> _Tensor:
         """A convolution times a gate that sees only its input's mean, overall and in the frame's segment."""
@@ -192,10 +220,13 @@ class _Rewriter:
         for layer, scale, activation in (first, x.scale, "Relu"), (second, 1, "Sigmoid"):
             weights, bias = self.parameters(layer)
             gate = self.emit(activation, self.emit("Gemm", gate, (weights[..., 0] * scale).T.astype("f4"), bias))
-        step = np.float32(1 / 255), np.uint8(0)
+        # A gate is often half shut, so its product gets a finer scale than the convolution's.
+        scale = np.clip(self.coding(node.output[0], False, True)[0], y.scale / _MOST_GAIN, y.scale)
+        gate = self.emit("Mul", gate, (y.scale / scale).astype(np.float32))
+        step = np.float32(_MOST_GAIN / 255), np.uint8(0)
         gate = self.emit("Gather", self.emit("QuantizeLinear", gate, *step), segment_of_frame)
         signed = _ONE, np.uint8(128)
-        return _Tensor(self.emit("QLinearMul", y.name, *signed, gate, *step, *signed), y.scale, y.zero)
+        return _Tensor(self.emit("QLinearMul", y.name, *signed, gate, *step, *signed), scale, y.zero)
 
     def segmentation(self, frames: str) -> tuple[str, str]:
         """Shared by all gates: the [segments, T] matrix that makes contexts, and each frame's segment."""

@@ -14,7 +14,7 @@ from earmark.arrays import Array
 from earmark.errors import ModelError
 from earmark.neural.model_file import cache_folder, digest, require_model
 
-_REWRITE = 1  # raise when `integer` or `tuning` changes, so that cached graphs are made again
+_REWRITE = 2  # raise when `integer` or `tuning` changes, so that cached graphs are made again
 
 
 def session(model: Path | bytes, folded: Path | None = None) -> Any:

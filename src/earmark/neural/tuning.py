@@ -41,10 +41,10 @@ def candidates(path: Path, scratch: Path, weight_limits: list[int]) -> Iterator[
     observer = session(integer.observable(model).SerializeToString())
     names = [output.name for output in observer.get_outputs()]
     inputs = [network_input(fbank) for fbank in _examples("enroll/*/1.opus")]
-    ranges = integer.peaks(dict(zip(names, observer.run(None, x), strict=True)) for x in inputs)
+    levels = integer.measure(dict(zip(names, observer.run(None, x), strict=True)) for x in inputs)
     features_peak = max(float(np.abs(x["x"]).max()) for x in inputs)
     for weight_limit in weight_limits:
-        yield integer.quantise(model, features_peak, ranges, weight_limit).SerializeToString()
+        yield integer.quantise(model, features_peak, levels, weight_limit).SerializeToString()
 
 
 def _examples(pattern: str) -> list[Array]:
