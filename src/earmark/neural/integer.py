@@ -16,7 +16,9 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from earmark.arrays import Array, Arrays
 
-_HEADROOM = 1.25  # speech can be more extreme than the calibration clips
+# A tensor's range over its peak in the calibration clips. Most peaks are rare, and finer steps are worth clipping them;
+# the input and the normalised tensors, though, are more extreme in real speech.
+_HEADROOM, _INPUT_HEADROOM, _NORMALISED_HEADROOM = 0.9, 1.25, 1.6
 _MOST_GAIN = 4
 _ONE = np.float32(1)
 
@@ -81,7 +83,7 @@ class _Rewriter:
     def run(self, features_peak: float) -> onnx.ModelProto:
         graph = self.source.graph
         convolutions = [node for node in graph.node if node.op_type == "Conv"]
-        step = np.float32(features_peak * _HEADROOM / 127)
+        step = np.float32(features_peak * _INPUT_HEADROOM / 127)
         # The fast kernel wants four channels: copies rounded a quarter step apart, whose mean is finer too.
         image = self.emit("Unsqueeze", graph.input[0].name, np.array([3]))
         image = self.emit("Add", image, step * np.array([-3, -1, 1, 3], np.float32) / 8)
@@ -134,11 +136,11 @@ class _Rewriter:
                 self.done[name] = replace(x, mean=self.levels[name].mean / x.scale)
         return self.done[name]
 
-    def coding(self, name: str, rectified: bool, by_channel: bool) -> tuple[Array, Array]:
+    def coding(self, name: str, rectified: bool, by_channel: bool, headroom: float = _HEADROOM) -> tuple[Array, Array]:
         peak = self.levels[name].peak
         # Only part of the way from the tensor's range to a channel's own, so a rarely active one does not clip.
         peak = peak.max() * np.maximum(peak / peak.max(), 0.01) ** (0.3 if by_channel else 0)
-        return peak * _HEADROOM / (255 if rectified else 127), np.full(len(peak), 0 if rectified else 128)
+        return peak * headroom / (255 if rectified else 127), np.full(len(peak), 0 if rectified else 128)
 
     def concatenation(self, parts: Sequence[_Tensor]) -> _Tensor:
         name = self.emit("Concat", *(part.name for part in parts), axis=3)
@@ -156,7 +158,8 @@ class _Rewriter:
         gain = gamma / np.sqrt(variance + _attributes(node).get("epsilon", 1e-5))
         bias = beta - gain * (mean + x.scale * x.zero)
         weights = (gain * x.scale)[:, None, None, None]
-        return self.product(x.name, 0, weights, bias, *self.coding(name, rectified, True), group=len(gain))
+        coding = self.coding(name, rectified, by_channel=True, headroom=_NORMALISED_HEADROOM)
+        return self.product(x.name, 0, weights, bias, *coding, group=len(gain))
 
     def convolution(self, node: NodeProto, name: str, rectified: bool) -> _Tensor:
         weights, bias = self.parameters(node)
@@ -221,7 +224,7 @@ class _Rewriter:
             weights, bias = self.parameters(layer)
             gate = self.emit(activation, self.emit("Gemm", gate, (weights[..., 0] * scale).T.astype("f4"), bias))
         # A gate is often half shut, so its product gets a finer scale than the convolution's.
-        scale = np.clip(self.coding(node.output[0], False, True)[0], y.scale / _MOST_GAIN, y.scale)
+        scale = np.clip(self.coding(node.output[0], False, by_channel=True)[0], y.scale / _MOST_GAIN, y.scale)
         gate = self.emit("Mul", gate, (y.scale / scale).astype(np.float32))
         step = np.float32(_MOST_GAIN / 255), np.uint8(0)
         gate = self.emit("Gather", self.emit("QuantizeLinear", gate, *step), segment_of_frame)
