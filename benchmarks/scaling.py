@@ -18,9 +18,11 @@ from figures import Figure
 from harness import EARMARK, Bench, cores, duration, naming, once, process
 
 from earmark import Gallery
+from earmark.arrays import pack
 from earmark.corpus import recordings
 from earmark.gallery.database import seal, unseal
 from earmark.gaussian import em
+from earmark.methods import umpire
 from earmark.methods.voiceprint.profile import PROFILE
 from earmark.parallel import Pool
 
@@ -84,7 +86,7 @@ def two_workers(bench: Bench) -> Iterator[Figure]:
 
 
 def large_galleries(bench: Bench) -> Iterator[Figure]:
-    clips, sizes = bench.tests("phone200", bench.size(60, 12)), (20, 40, 60) if bench.quick else (200, 2000, 10_000)
+    clips, sizes = bench.tests("phone200", bench.size(60, 12)), (10, 410, 420) if bench.quick else (200, 2000, 10_000)
     unused = [clip.source for clip in bench.enrolment("phone200", _NEWCOMERS, 4)]
     files = [unused[n + 2 : n + 4] for n in range(0, len(unused), 4)]
     first: dict[str, float] = {}
@@ -134,6 +136,8 @@ def _fill(path: Path, size: int) -> None:
             copy = "INSERT INTO evidence SELECT ?, kind, data FROM evidence WHERE recording = ?"
             db.execute(copy, (recording, source))
         db.execute("UPDATE pooled SET value = (SELECT count(*) FROM recordings) WHERE key = 'tuned_at'")
+        if size > umpire.SIZES[-1]:
+            db.execute("UPDATE pooled SET value = ? WHERE key = 'umpire'", (seal(pack({})),))
 
 
 def tenfold_background(bench: Bench) -> Iterator[Figure]:
