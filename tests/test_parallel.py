@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -58,6 +59,22 @@ def test_blas_has_one_thread_until_the_last_caller_leaves():
             assert list(Pool(2).map(blas_threads, range(3))) == [{1}] * 3
             assert blas_threads() == {1}
         assert blas_threads() == before
+
+
+def test_any_thread_may_be_the_first_caller_or_the_last():
+    blas_threads()
+    original = threadpool_limits(2, "blas")
+    with threadpool_limits():  # hands control of the limit back to any thread
+        before = blas_threads()
+    with ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
+        for first, last in (a, a), (b, b), (a, b), (b, a):
+            held = one_blas_thread()
+            first.submit(held.__enter__).result()
+            assert blas_threads() == {1}
+            last.submit(held.__exit__, None, None, None).result()
+            assert blas_threads() == before
+    with original:
+        pass
 
 
 def test_jobs_must_be_positive():

@@ -84,6 +84,7 @@ class _BlasLimit:
                 self._libraries, self._modules = ThreadpoolController(), len(sys.modules)
             if imported or not self._callers:
                 self._limits.append(self._libraries.limit(limits=1, user_api="blas"))
+                self._let_go()
             self._callers += 1
         try:
             yield
@@ -92,6 +93,12 @@ class _BlasLimit:
                 self._callers -= 1
                 while self._limits and not self._callers:
                     self._limits.pop().restore_original_limits()
+                    self._let_go()
+
+    def _let_go(self) -> None:
+        """threadpoolctl ignores all other threads until the one that set a limit has left a `with` block."""
+        with self._libraries.limit():
+            pass
 
 
 one_blas_thread = _BlasLimit()
