@@ -70,6 +70,12 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def open_view(page, name):
+    """Waits for it, as the view before has buttons of the same names."""
+    page.get_by_role("link", name=name).press("Enter")
+    expect(page.locator(f"#{name.lower()}")).to_be_visible()
+
+
 def drop(view, *paths):
     files = [[path.name, list(path.read_bytes())] for path in paths]
     view.evaluate(
@@ -103,7 +109,7 @@ def test_enrol_and_identify_by_microphone_and_keyboard(page, gallery):
     (stored,) = gallery.recordings("Jack")
     expect(page.get_by_role("meter")).to_have_js_property("value", stored.speech_seconds)
 
-    page.get_by_role("link", name="Identify").press("Enter")
+    open_view(page, "Identify")
     button(page, "Record").press("Enter")
     expect(page.get_by_role("timer")).to_have_text(re.compile(r"0:(0[3-9]|[1-5]\d)"))
     page.keyboard.press("Enter")
@@ -117,7 +123,7 @@ def test_dropped_files_and_names_stay_text(page, gallery, demo, tmp_path):
     name, notes = "<b>a/b?%" + "w" * 100, tmp_path / "<i>notes.txt"
     notes.write_text("not audio")
     page.set_viewport_size({"width": 320, "height": 640})
-    page.get_by_role("link", name="Enrol").click()
+    open_view(page, "Enrol")
     page.get_by_label("Name", exact=True).fill(name)
     drop(page.locator("#enrol"), demo / "test" / "stranger.opus", notes)
     expect(page.locator("#enrol .good")).to_contain_text(f"1 recording added. {name} has")
@@ -125,7 +131,7 @@ def test_dropped_files_and_names_stay_text(page, gallery, demo, tmp_path):
     expect(page.locator("#roster bdi").first).to_have_text(name)
     assert [stored.path for stored in gallery.recordings(name)] == ["stranger.opus"]
     assert fits(page)
-    page.get_by_role("link", name="Identify").click()
+    open_view(page, "Identify")
     drop(page.locator("#identify"), notes)
     expect(page.locator("#identify .error")).to_contain_text("not audio")
 
@@ -134,7 +140,7 @@ def test_timeline_with_playback_on_a_phone(page, gallery, demo, tmp_path):
     meeting = joined(tmp_path / "meeting.wav", [demo / "test" / f"{who}.opus" for who in ("Cori", "stranger", "John")])
     turns = gallery.timeline(meeting)
     page.set_viewport_size({"width": 360, "height": 740})
-    page.get_by_role("link", name="Timeline").click()
+    open_view(page, "Timeline")
     with page.expect_file_chooser() as chooser:
         button(page.locator("#timeline"), "Choose a file").press("Enter")
     chooser.value.set_files(meeting)
@@ -153,7 +159,7 @@ def test_timeline_with_playback_on_a_phone(page, gallery, demo, tmp_path):
 
 
 def test_live_names(page):
-    page.get_by_role("link", name="Live").click()
+    open_view(page, "Live")
     button(page, "Start listening").click()
     expect(page.locator("#now strong")).to_have_text("John")
     button(page, "Stop listening").click()
