@@ -159,7 +159,8 @@ class _Rewriter:
         bias = beta - gain * (mean + x.scale * x.zero)
         weights = (gain * x.scale)[:, None, None, None]
         coding = self.coding(name, rectified, by_channel=True, headroom=_NORMALISED_HEADROOM)
-        return self.product(x.name, 0, weights, bias, *coding, group=len(gain))
+        raw = _Tensor(x.name, x.scale, np.zeros_like(x.zero))  # the bias has taken in its zero
+        return self.product(raw, weights, bias, *coding, group=len(gain))
 
     def convolution(self, node: NodeProto, name: str, rectified: bool) -> _Tensor:
         weights, bias = self.parameters(node)
@@ -176,11 +177,7 @@ class _Rewriter:
             weights, (before, after) = weights[..., None], shape["pads"]
             shape = {key: [*shape[key], 1] for key in ("strides", "dilations")} | {"pads": [before, 0, after, 0]}
         coding = self.coding(name, rectified, by_channel=not planar)
-        weights = weights * x.scale[:, None, None]
-        # Inputs after a ReLU are all positive, so the errors of rounded weights add up to an offset.
-        whole, step = self.rounded(weights, bias)
-        bias = bias + ((weights - whole * step[:, None, None, None]).sum((2, 3)) * x.mean).sum(1)
-        return self.product(x.name, x.zero[0], weights, bias, *coding, **shape)
+        return self.product(x, weights * x.scale[:, None, None], bias, *coding, **shape)
 
     def flattened(self, x: _Tensor, weights: Array) -> tuple[_Tensor, Array]:
         """Frequencies become channels; the next layer's weights follow our order of them."""
@@ -190,13 +187,15 @@ class _Rewriter:
         weights = weights.reshape(outputs, -1, bands, taps).swapaxes(1, 2).reshape(weights.shape)
         return _Tensor(name, *(np.tile(part, bands) for part in (x.scale, x.zero, x.mean))), weights
 
-    def product(
-        self, x: str, x_zero: int, weights: Array, bias: Array, scale: Array, zero: Array, **attributes: Any
-    ) -> _Tensor:
-        whole, step = self.rounded(weights, bias)
+    def product(self, x: _Tensor, weights: Array, bias: Array, scale: Array, zero: Array, **attributes: Any) -> _Tensor:
+        # The second bound keeps a nearly dead channel's bias within 32 bits.
+        step = np.maximum(np.abs(weights).max((1, 2, 3)) / self.weight_limit, np.abs(bias) / 2**23 + 1e-20)
+        whole = np.round(weights / step[:, None, None, None]).astype(np.int8)
+        # Inputs after a ReLU are all positive, so the errors of rounded weights add up to an offset.
+        bias = bias + ((weights - whole * step[:, None, None, None]).sum((2, 3)) * x.mean).sum(1)
         name = self.emit(
             "QLinearConv",
-            *(x, _ONE, np.uint8(x_zero)),
+            *(x.name, _ONE, np.uint8(x.zero[0])),
             whole,
             *((step / scale).astype(np.float32), np.int8(0), _ONE, np.uint8(zero[0])),
             np.round(bias / step).astype(np.int32),
@@ -204,12 +203,6 @@ class _Rewriter:
             **attributes,
         )
         return _Tensor(name, scale, zero)
-
-    def rounded(self, weights: Array, bias: Array) -> tuple[Array, Array]:
-        """8-bit weights, and their step in each output channel."""
-        # The second bound keeps a nearly dead channel's bias within 32 bits.
-        step = np.maximum(np.abs(weights).max((1, 2, 3)) / self.weight_limit, np.abs(bias) / 2**23 + 1e-20)
-        return np.round(weights / step[:, None, None, None]).astype(np.int8), step
 
     def gated(self, node: NodeProto) -> _Tensor:
         """A convolution times a gate that sees only its input's mean, overall and in the frame's segment."""
