@@ -66,15 +66,13 @@ def test_any_thread_may_be_the_first_caller_or_the_last():
     original = threadpool_limits(2, "blas")
     with threadpool_limits():  # hands control of the limit back to any thread
         before = blas_threads()
-    with ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
+    with original, ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
         for first, last in (a, a), (b, b), (a, b), (b, a):
             held = one_blas_thread()
             first.submit(held.__enter__).result()
             assert blas_threads() == {1}
             last.submit(held.__exit__, None, None, None).result()
             assert blas_threads() == before
-    with original:
-        pass
 
 
 def test_jobs_must_be_positive():
