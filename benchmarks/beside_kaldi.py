@@ -11,8 +11,7 @@ import numpy as np
 from figures import Figure
 from harness import Bench, duration, naming, once
 
-from earmark.features import FilterBank, Mfcc
-from earmark.features import clips as clips_of
+from earmark.features import ENERGY_FRONT_END, FilterBank, Mfcc
 from earmark.gaussian import Mixture, em
 from earmark.gaussian.adapted import select
 from earmark.methods.ubm import adapted_means
@@ -126,7 +125,7 @@ def _models(bench: Bench, energy: float = 0.0) -> list[Path]:
     shared, recognizer = background(bench), _dsw(bench).recognizer()
     frames = {name: [] for name in recognizer.names}
     for clip in bench.enrolment("phone200", len(frames), 2):
-        frames[clip.speaker] += map(recognizer.settings.frames, clips_of(clip.blocks()))
+        frames[clip.speaker] += map(recognizer.settings.frames, ENERGY_FRONT_END.clips(clip.blocks()))
     means = [shared.means, *(adapted_means(shared, np.concatenate(own)) for own in frames.values())]
     shift = np.eye(shared.means.shape[1])[0] * energy
     return [

@@ -11,7 +11,7 @@ from earmark.audio import Sound
 from earmark.cli.align import align
 from earmark.corpus import Recording, recordings
 from earmark.errors import ListError
-from earmark.features import Clip
+from earmark.features import ENERGY_FRONT_END
 from earmark.hmm import flat_start
 from earmark.hmm.aligner import Aligner, search
 from earmark.hmm.phones import FINALS, INITIALS, SILENCE, STATES, in_final, phones
@@ -60,7 +60,7 @@ def test_a_null_initial_belongs_to_its_final():
 def test_pitch(hertz, rate):
     time = np.arange(2 * rate) / rate
     buzz = sum(np.sin(2 * np.pi * hertz * n * time) / n for n in range(1, 3500 // hertz))
-    clip = Clip.of(Sound((buzz * (0.001 + 0.1 * (time % 0.5 < 0.3))).astype(np.float32), rate))
+    clip = ENERGY_FRONT_END.clip(Sound((buzz * (0.001 + 0.1 * (time % 0.5 < 0.3))).astype(np.float32), rate))
     assert pitch(clip) == pytest.approx(hertz, rel=0.03)
     assert is_female(clip, None) == (hertz > 200)
     assert is_female(clip, "Female")

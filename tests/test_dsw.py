@@ -9,10 +9,10 @@ from sklearn.svm import SVC
 
 from earmark.arrays import pack, section, unpack
 from earmark.corpus import Recording
-from earmark.features import clips
+from earmark.features import FRONT_END
 from earmark.gaussian import Mixture, em
 from earmark.methods import classifier_named, svm
-from earmark.methods.classifier import FOLDS, Enrolment, Settings, Take, Voice
+from earmark.methods.classifier import FOLDS, Settings, SpeakerFrames, TrainingSet, Utterance
 from earmark.methods.dsw import Dsw, DswPlus
 from earmark.methods.ubm import Ubm
 from earmark.methods.ubm_mce import UbmMce
@@ -39,18 +39,18 @@ def voices(seed, speakers=6, takes=10):
 
     def take(place, n):
         speech, noise = rng.normal(place + 4, 1, (30, 3)), rng.normal(rng.normal(-4, 1, 3), 0.5, (30, 3))
-        return Take(Recording("made up"), np.float32([*speech, *noise]), n % FOLDS)
+        return Utterance(Recording("made up"), np.float32([*speech, *noise]), n % FOLDS)
 
-    return [Voice([take(place, n) for n in range(takes)]) for place in places]
+    return [SpeakerFrames([take(place, n) for n in range(takes)]) for place in places]
 
 
 def error(model, tests):
-    return np.mean([model.scores(t.frames).argmax() != n for n, voice in enumerate(tests) for t in voice.takes])
+    return np.mean([model.scores(t.frames).argmax() != n for n, voice in enumerate(tests) for t in voice.utterances])
 
 
 @pytest.fixture(scope="module")
 def enrolment():
-    return Enrolment(voices(1), Pool(1))
+    return TrainingSet(voices(1), Pool(1))
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +58,16 @@ def spoken(demo):
     """The bundled voices, and a test clip's frames for each."""
     names = sorted(folder.name for folder in (demo / "enroll").iterdir())
     enrolled = [[Recording(path) for path in sorted((demo / "enroll" / name).iterdir())] for name in names]
-    tests = [Settings().frames(next(clips(Recording(demo / "test" / f"{name}.opus").blocks()))) for name in names]
-    return [Voice.of(Settings(), own) for own in enrolled], tests
+    tests = [
+        Settings().frames(next(FRONT_END.clips(Recording(demo / "test" / f"{name}.opus").blocks()))) for name in names
+    ]
+    return [SpeakerFrames.of(Settings(), own) for own in enrolled], tests
 
 
 @pytest.mark.parametrize("name", METHODS)
 def test_names_the_bundled_voices_from_stored_arrays(name, spoken):
     (enrolled, tests), method, pool = spoken, classifier_named(name), DistantPool(2)
-    arrays = method.train(Enrolment(pool.keep(replace, enrolled), pool), Settings())
+    arrays = method.train(TrainingSet(pool.keep(replace, enrolled), pool), Settings())
     model = method(unpack(pack(arrays)))
     assert [model.scores(frames).argmax() for frames in tests] == list(range(len(tests)))
 
@@ -75,9 +77,9 @@ def test_names_the_bundled_voices_from_stored_arrays(name, spoken):
 @pytest.mark.parametrize("shipped", [False, True])
 def test_one_short_recording_each_is_enough(name, speakers, shipped, spoken):
     background = em.train([voice.frames for voice in spoken[0]], 8) if shipped else None
-    short = [Voice([replace(voice.takes[0], frames=voice.frames[:30])]) for voice in spoken[0][:speakers]]
+    short = [SpeakerFrames([replace(voice.utterances[0], frames=voice.frames[:30])]) for voice in spoken[0][:speakers]]
     method = classifier_named(name)
-    model = method(method.train(Enrolment(short, Pool(1)), Settings(background=background)))
+    model = method(method.train(TrainingSet(short, Pool(1)), Settings(background=background)))
     scores = np.array([model.scores(voice.frames) for voice in short])
     assert np.isfinite(scores).all()
     assert scores.argmax(1).tolist() == list(range(speakers))
@@ -98,7 +100,7 @@ def test_the_papers_weights_are_a_distribution_for_each_speaker(enrolment):
 
 
 def test_weighting_discounts_the_noise():
-    enrolment, tests = Enrolment(voices(1, 20, 100), Pool(1)), voices(2, 20, 20)
+    enrolment, tests = TrainingSet(voices(1, 20, 100), Pool(1)), voices(2, 20, 20)
     plain, weighted = (error(method(method.train(enrolment, SETTINGS)), tests) for method in (Ubm, DswPlus))
     assert weighted < 0.9 * plain
 
@@ -106,9 +108,9 @@ def test_weighting_discounts_the_noise():
 def test_held_out_scores_come_from_models_that_never_saw_the_fold(enrolment):
     background, classes = (em.train(enrolment.shards, size) for size in (4, 2))
     scores, shares, labels = DswPlus.held_out(enrolment, background, classes, background)
-    without = [Voice([take for take in voice.takes if take.fold != 0]) for voice in enrolment.voices]
-    model = Ubm(Ubm.train(Enrolment(without, Pool(1)), Settings(background=background)))
-    held = [(n, take) for n, voice in enumerate(enrolment.voices) for take in voice.takes if take.fold == 0]
+    without = [SpeakerFrames([take for take in voice.utterances if take.fold != 0]) for voice in enrolment.voices]
+    model = Ubm(Ubm.train(TrainingSet(without, Pool(1)), Settings(background=background)))
+    held = [(n, take) for n, voice in enumerate(enrolment.voices) for take in voice.utterances if take.fold == 0]
     assert labels[: len(held)].tolist() == [n for n, _ in held]
     for rows in slice(2), slice(2, 6):
         assert np.allclose(scores[: len(held), rows].sum(1), [model.scores(t.frames) for _, t in held], atol=1e-3)

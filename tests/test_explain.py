@@ -21,7 +21,7 @@ from earmark.corpus import Recording
 from earmark.errors import NoSpeechError, UsageError
 from earmark.explain import figure, rendering
 from earmark.explain.curves import STEPS
-from earmark.features import Clip
+from earmark.features import FRONT_END
 from earmark.methods.voiceprint.trace import trace
 from earmark.recognition.recognizer import windows
 
@@ -70,7 +70,7 @@ def assert_curves_end_at_the_scores(explanation):
 @pytest.mark.parametrize("wide", [True, False])
 def test_frames_shares_sum_to_each_class_term(gallery, call, wide):
     recognizer = gallery.recognizer()
-    pieces = Clip.of(read(call) if wide else telephone(read(call))).pieces(1.5)
+    pieces = FRONT_END.clip(read(call) if wide else telephone(read(call))).split(1.5)
     parts = [recognizer.extractor(piece) for piece in pieces]
     whole, panel = reduce(add, parts), recognizer.voiceprints.bands[wide].panel(slice(None))
     terms, mixture = panel.terms(whole[None])[0, :-1], recognizer.extractor.mixtures[wide]

@@ -6,8 +6,9 @@ import scipy.fft
 from earmark.audio import Sound, read
 from earmark.audio.augment import Room, add_noise, band_pass, synthetic_noise, telephone
 from earmark.errors import NoSpeechError
-from earmark.features import Clip, FilterBank, Mfcc, clips, stretches
+from earmark.features import FRONT_END, FilterBank, Mfcc
 from earmark.features.cepstra import cosine_basis, deltas
+from earmark.features.front_end import cut_at_pauses
 from earmark.methods.classifier import PRESETS, Settings
 
 RNG = np.random.default_rng
@@ -52,7 +53,7 @@ def test_the_cosine_basis_is_scipys_and_deltas_are_slopes():
 
 
 def test_each_preset_gives_its_papers_frames(voice):
-    clip = Clip.of(sound_of(np.pad(voice.samples, 16000)))
+    clip = FRONT_END.clip(sound_of(np.pad(voice.samples, 16000)))
     assert PRESETS["suh-kim"].frames(clip).shape == (len(clip.speech), 13)
     assert PRESETS["wang-fan"].frames(clip).shape == (clip.speech.sum(), 25)
     assert Settings().frames(clip).shape == (clip.speech.sum(), 48)
@@ -79,41 +80,41 @@ HISS = RNG(0).standard_normal(len(TIME))
 )
 def test_steady_sound_is_no_speech(samples):
     with pytest.raises(NoSpeechError, match="no speech"):
-        list(clips([sound_of(samples / 10)]))
+        list(FRONT_END.clips([sound_of(samples / 10)]))
 
 
 @pytest.mark.parametrize("padding", [0, 16000])
 def test_a_fifth_of_a_second_is_too_little_even_amid_silence(voice, padding):
     with pytest.raises(NoSpeechError):
-        list(clips([sound_of(np.pad(voice.samples[16000:19200], padding))]))
+        list(FRONT_END.clips([sound_of(np.pad(voice.samples[16000:19200], padding))]))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_speech_is_found_as_loud_as_the_noise(voice, seed):
-    (clip,) = clips([add_noise(voice, synthetic_noise(40000, 16000, RNG(seed)), 0)])
+    (clip,) = FRONT_END.clips([add_noise(voice, synthetic_noise(40000, 16000, RNG(seed)), 0)])
     assert clip.speech_seconds > voice.seconds / 2
     assert clip.activity.snr < 15
 
 
 def test_level_changes_nothing(voice):
-    loud, quiet = Clip.of(voice), Clip.of(sound_of(voice.samples / 32))
+    loud, quiet = FRONT_END.clip(voice), FRONT_END.clip(sound_of(voice.samples / 32))
     np.testing.assert_allclose(quiet.speech_fbank, loud.speech_fbank, atol=0.01)
 
 
 def test_bandwidth_is_judged_by_the_spectrum(voice):
     upsampled = telephone(voice).at(16000)
-    assert Clip.of(voice).activity.wide
-    assert not Clip.of(upsampled).activity.wide
-    assert not Clip.of(sound_of(np.round(upsampled.samples * 1000) / 32768)).activity.wide
+    assert FRONT_END.clip(voice).band
+    assert not FRONT_END.clip(upsampled).band
+    assert not FRONT_END.clip(sound_of(np.round(upsampled.samples * 1000) / 32768)).band
 
 
 def test_stretches_and_pieces_lose_nothing(voice):
     blocks = [voice] * 25
-    cut = list(stretches(blocks))
+    cut = list(cut_at_pauses(blocks))
     assert max(sound.seconds for sound in cut) <= 45
     np.testing.assert_array_equal(np.concatenate([s.samples for s in cut]), np.tile(voice.samples, 25))
-    clip = Clip.of(cut[0])
-    pieces = clip.pieces(3)
+    clip = FRONT_END.clip(cut[0])
+    pieces = clip.split(3)
     assert max(piece.speech_seconds for piece in pieces) <= 3
     np.testing.assert_array_equal(np.concatenate([piece.fbank for piece in pieces]), clip.fbank)
 

@@ -10,11 +10,11 @@ from earmark.arrays import pack, unpack
 from earmark.corpus import Recording, recordings
 from earmark.errors import ListError, UsageError
 from earmark.evaluation import wang_fan
-from earmark.features import clips
+from earmark.features import ENERGY_FRONT_END
 from earmark.gaussian import Mixture
 from earmark.gaussian.bank import Bank
 from earmark.methods import classifier_named
-from earmark.methods.classifier import PRESETS, Enrolment, Settings, Take, Voice
+from earmark.methods.classifier import PRESETS, Settings, SpeakerFrames, TrainingSet, Utterance
 from earmark.methods.gmm import Gmm
 from earmark.methods.gmm_mce import GmmMce, Retuned
 from earmark.methods.hmm import Hmm, from_states
@@ -73,7 +73,7 @@ def test_mce_corrects_a_model_too_simple_for_its_speakers():
     def speak(speaker, count):  # skewed opposite ways, which one Gaussian cannot see
         return ((rng.exponential(size=(count, 2)) - 1) * (-1) ** speaker + 0.1 * speaker).astype(np.float32)
 
-    enrolment = Enrolment([Voice([Take(Recording(b""), speak(n, 20000), 0)]) for n in (0, 1)], Pool(1))
+    enrolment = TrainingSet([SpeakerFrames([Utterance(Recording(b""), speak(n, 20000), 0)]) for n in (0, 1)], Pool(1))
     wrong = Gmm.train(enrolment, Settings(components=2))
     wrong["means"][0] += 0.5
 
@@ -87,7 +87,7 @@ def test_viterbi_training_mends_a_poor_alignment():
     rng = np.random.default_rng(0)
     truth = np.tile([0] * 5 + [1] * 10, 100)
     frames = rng.normal(4.0 * truth[:, None], 1, (len(truth), 2)).astype(np.float32)
-    mixture = from_states([1, 1], Voice([Take(Recording(b""), frames, 0)]), np.roll(truth, 2))
+    mixture = from_states([1, 1], SpeakerFrames([Utterance(Recording(b""), frames, 0)]), np.roll(truth, 2))
     np.testing.assert_allclose(mixture.means, [[0, 0], [4, 4]], atol=0.15)
 
 
@@ -99,12 +99,12 @@ def test_components_are_divided_as_in_the_paper():
 
 def trained(method, settings, speakers):
     pool, kind = Pool(1), classifier_named(method)
-    arrays = kind.train(Enrolment(pool.keep(partial(Voice.of, settings), speakers), pool), settings)
+    arrays = kind.train(TrainingSet(pool.keep(partial(SpeakerFrames.of, settings), speakers), pool), settings)
     return kind(unpack(pack(arrays)))
 
 
 def frames_of(settings, path):
-    return settings.frames(next(clips(Recording(path).blocks())))
+    return settings.frames(next(ENERGY_FRONT_END.clips(Recording(path).blocks())))
 
 
 @pytest.mark.parametrize("settings", [Settings(), PRESETS["wang-fan"]], ids=["default", "wang-fan"])

@@ -7,7 +7,7 @@ from test_features import kaldi
 from earmark.audio import read
 from earmark.audio.augment import add_noise, synthetic_noise
 from earmark.errors import ModelError
-from earmark.features import Clip
+from earmark.features import ENERGY_FRONT_END
 from earmark.neural import Network, tuning
 from earmark.neural.network import embed, session
 
@@ -20,7 +20,7 @@ def exact(model):
 def test_embeddings_agree_with_kaldis_filter_bank_and_the_float_model(model, exact, shared):
     network, by_front_end, by_both = Network(model), [], []
     for path in sorted(shared.glob("background/*/00.opus"))[::50]:
-        clip = Clip.of(read(path, end=4))
+        clip = ENERGY_FRONT_END.clip(read(path, end=4))
         expected = embed(exact, kaldi(knf.FbankOptions(), knf.OnlineFbank, clip.sound, 80, 25).astype(np.float32))
         by_front_end.append(embed(exact, clip.fbank) @ expected)
         by_both.append(network(clip.fbank) @ expected)
@@ -30,7 +30,7 @@ def test_embeddings_agree_with_kaldis_filter_bank_and_the_float_model(model, exa
 
 @pytest.mark.parametrize("frames", [30, 199, 200, 201, 450])
 def test_the_tuned_graph_is_right_at_every_length(model, exact, demo, frames):
-    fbank = Clip.of(read(demo / "enroll" / "Cori" / "2.opus")).speech_fbank[:frames]
+    fbank = ENERGY_FRONT_END.clip(read(demo / "enroll" / "Cori" / "2.opus")).speech_fbank[:frames]
     assert Network(model)(fbank) @ embed(exact, fbank) > 0.95
 
 
@@ -43,7 +43,7 @@ def test_tuning_depends_on_no_name_inside_the_graph(model, exact, demo, tmp_path
         for ends in node.input, node.output:
             ends[:] = [names.setdefault(name, f"t{len(names)}") for name in ends]
     onnx.save(renamed, tmp_path / "renamed.onnx")
-    fbank = Clip.of(read(demo / "test" / "LJ.opus")).speech_fbank
+    fbank = ENERGY_FRONT_END.clip(read(demo / "test" / "LJ.opus")).speech_fbank
     candidate = next(tuning.candidates(tmp_path / "renamed.onnx", tmp_path, weight_limits=[63]))
     assert embed(session(candidate), fbank) @ embed(exact, fbank) > 0.95
 
@@ -52,7 +52,7 @@ def test_even_seven_bit_weights_stay_close_in_loud_noise(model, exact, demo, tmp
     rng, runner = np.random.default_rng(1), session(next(tuning.candidates(model, tmp_path, weight_limits=[63])))
     sounds = map(read, sorted(demo.glob("test/*.opus")))
     noisy = [add_noise(sound, synthetic_noise(len(sound.samples), sound.rate, rng), 0) for sound in sounds]
-    fbanks = [Clip.of(sound).speech_fbank for sound in noisy]
+    fbanks = [ENERGY_FRONT_END.clip(sound).speech_fbank for sound in noisy]
     assert np.mean([embed(runner, fbank) @ embed(exact, fbank) for fbank in fbanks]) > 0.988
 
 

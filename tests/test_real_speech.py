@@ -8,7 +8,7 @@ import pytest
 from earmark import Gallery, UsageError
 from earmark.audio.augment import Room, telephone
 from earmark.corpus import Recording, recordings
-from earmark.features import Clip
+from earmark.features import FRONT_END
 from earmark.methods import umpire
 from earmark.methods.classifier import Settings
 from earmark.methods.dsw import DswPlus
@@ -60,9 +60,9 @@ def test_a_growing_gallery_refines_itself_and_serves_newcomers_at_once(shared, t
     assert recognizer.voiceprints.bands[1].tuning.strictness != 0
     named = [match.speaker for match in gallery.identify_all([own[0] for own in people], closed_set=True)]
     for own in people[0], people[1], people[-1]:  # added again, there at the last training, and added since
-        bonuses = recognizer.umpire.bonuses(Clip.of(own[1].read()), 0, np.zeros(len(people)))
+        bonuses = recognizer.umpire.bonuses(FRONT_END.clip(own[1].read()), 0, np.zeros(len(people)))
         assert recognizer.names[bonuses.argmax()] == own[0].speaker
-    frames = Settings(umpire._FRONT_ENDS[True]).frames(Clip.of(people[0][0].read()))
+    frames = Settings(umpire._FRONT_ENDS[True]).frames(FRONT_END.clip(people[0][0].read()))
     arrays = recognizer.umpire._arrays
     expected = DswPlus(arrays).scores(frames)[np.argsort(arrays["ids"])]
     assert recognizer.umpire.scores(frames, np.arange(len(people))) == pytest.approx(expected, abs=0.03)

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from earmark import Gallery, NoSpeechError, Recording, UsageError
 from earmark.audio import Sound, read
 from earmark.cli import app
-from earmark.features import Clip
+from earmark.features import FRONT_END
 from earmark.timeline import NamedSegment, Segment, Turn, changes, formats, name_segments, read_segments, voices
 
 RATE = 16000
@@ -99,7 +99,7 @@ def test_turns_are_ordered_and_apart(gallery, talk, seed):
 
 
 def test_a_change_moves_to_where_the_spectrum_changes(talk):
-    clip = Clip.of(Sound(talk(("John", 5)), RATE))
+    clip = FRONT_END.clip(Sound(talk(("John", 5)), RATE))
     fbank = np.random.default_rng(0).normal(size=clip.fbank.shape)
     fbank[237:] += np.sin(np.arange(80) / 3)
     for guess in (200, 237, 270):
@@ -113,7 +113,7 @@ def test_like_utterances_are_judged_together(gallery, talk, monkeypatch):
     cast = voices.Cast(recognizer, 0.01)
 
     def utterance(direction):
-        heard = recognizer.hear(Clip.of(Sound(talk(("John", 1)), RATE)))
+        heard = recognizer.hear(FRONT_END.clip(Sound(talk(("John", 1)), RATE)))
         for evidence in heard.evidence.values():
             evidence.embedding[direction] = 1
         return replace(heard, seconds=1)

@@ -14,8 +14,8 @@ from earmark.audio.augment import add_noise, synthetic_noise, telephone
 from earmark.corpus import Recording, recordings
 from earmark.errors import AudioError, ListError, NoSpeechError
 from earmark.evaluation.reproduction import Split
-from earmark.features import MIN_SPEECH, clips
-from earmark.methods.classifier import Settings, Take, Voice, folds
+from earmark.features import ENERGY_FRONT_END, MIN_SPEECH
+from earmark.methods.classifier import Settings, SpeakerFrames, Utterance, folds
 
 RATE = 8000
 SNRS = (20, 10, 0)
@@ -68,15 +68,15 @@ def _noise(recording: Recording) -> Sound:
     return sound
 
 
-def noisy_voice(settings: Settings, noises: Sequence[Array], utterances: Sequence[Recording]) -> Voice:
+def noisy_voice(settings: Settings, noises: Sequence[Array], utterances: Sequence[Recording]) -> SpeakerFrames:
     """Every utterance in every condition, less the copies in which no speech is found."""
     takes = []
     for utterance, fold in zip(utterances, folds(utterances), strict=True):
         for condition, sound in _copies(utterance.read().at(RATE), noises):
             with suppress(NoSpeechError):
-                frames = np.concatenate([settings.frames(clip) for clip in clips([sound])])
-                takes.append(Take(replace(utterance, condition=condition), frames, fold))
-    return Voice(takes)
+                frames = np.concatenate([settings.frames(clip) for clip in ENERGY_FRONT_END.clips([sound])])
+                takes.append(Utterance(replace(utterance, condition=condition), frames, fold))
+    return SpeakerFrames(takes)
 
 
 def _copies(sound: Sound, noises: Sequence[Array]) -> Iterator[tuple[str, Sound]]:

@@ -13,7 +13,7 @@ from earmark.errors import NoSpeechError
 from earmark.evaluation.noisy_corpus import CONDITIONS, SNRS, noise_halves, noisy_voice, timit
 from earmark.evaluation.reproduction import Figure, Report, Speakers, Split, Steps, Table, listed
 from earmark.gaussian import Mixture, em
-from earmark.methods.classifier import PRESETS, Classifier, Enrolment, Settings, Voice
+from earmark.methods.classifier import PRESETS, Classifier, Settings, SpeakerFrames, TrainingSet
 from earmark.methods.dsw import Dsw, DswPlus
 from earmark.methods.svm import Svm, supervector
 from earmark.methods.ubm import Ubm
@@ -58,15 +58,15 @@ class Experiment:
         self.trials = sum(map(len, split.test)) * np.append(copies, copies.sum())
 
     @cached_property
-    def enrolment(self) -> Enrolment:
+    def enrolment(self) -> TrainingSet:
         voices = self._voices(self.split.enroll, self.halves[0], "Making the enrolment clips")
         for utterances, tally in zip(self.split.enroll, self.pool.map(_tally, voices), strict=True):
             if not tally:
                 raise NoSpeechError(f"{utterances[0].name}: no speech found for this speaker; remove them")
-        return Enrolment(voices, self.pool)
+        return TrainingSet(voices, self.pool)
 
     @cached_property
-    def tests(self) -> Sequence[Voice]:
+    def tests(self) -> Sequence[SpeakerFrames]:
         voices = self._voices(self.split.test, self.halves[1], "Making the test clips")
         if not sum(self.pool.map(_tally, voices)):
             raise NoSpeechError("no speech found in any test recording; check the corpus")
@@ -132,7 +132,7 @@ class Experiment:
             "dsw-plus": plus[0],
         }
 
-    def _voices(self, speakers: Speakers, noises: list[Array], stage: str) -> Sequence[Voice]:
+    def _voices(self, speakers: Speakers, noises: list[Array], stage: str) -> Sequence[SpeakerFrames]:
         return self.pool.keep(partial(noisy_voice, PRESET, noises), speakers, stage)
 
     def _mixture(self, size: int) -> Mixture:
@@ -155,15 +155,15 @@ def class_counts() -> list[int]:
     return sorted(count for group in CLASS_GROUPS for count in group)
 
 
-def _tally(voice: Voice) -> int:
-    return len(voice.takes)
+def _tally(voice: SpeakerFrames) -> int:
+    return len(voice.utterances)
 
 
-def _guesses(scorer: Scorer, voice: Voice) -> list[tuple[Array, Array]]:
+def _guesses(scorer: Scorer, voice: SpeakerFrames) -> list[tuple[Array, Array]]:
     """For the clips N at a time, each system's choice of speaker [N, K] and the conditions, one-hot."""
     results = []
-    for start in range(0, len(voice.takes), _BATCH):
-        takes = voice.takes[start : start + _BATCH]
+    for start in range(0, len(voice.utterances), _BATCH):
+        takes = voice.utterances[start : start + _BATCH]
         conditions = np.eye(len(CONDITIONS))[[CONDITIONS.index(take.recording.condition) for take in takes]]
         results.append((scorer([take.frames for take in takes]).argmax(2), conditions))
     return results

@@ -12,10 +12,10 @@ from earmark.corpus import Recording
 from earmark.corpus.lists import read_text
 from earmark.errors import AudioError, ListError
 from earmark.evaluation.reproduction import Figure, Report, Split, Steps, Table, listed
-from earmark.features import FRAME_RATE, clips
+from earmark.features import ENERGY_FRONT_END, FRAME_RATE
 from earmark.hmm.aligner import SHIPPED
 from earmark.methods import classifier_named
-from earmark.methods.classifier import PRESETS, Classifier, Enrolment, Take, Voice, folds
+from earmark.methods.classifier import PRESETS, Classifier, SpeakerFrames, TrainingSet, Utterance, folds
 from earmark.methods.gmm_mce import GmmMce
 from earmark.parallel import Pool
 
@@ -94,8 +94,8 @@ class _Experiment:
         self.split, self.steps, self.pool = split, steps, pool
 
     @cached_property
-    def enrolment(self) -> Enrolment:
-        return Enrolment(self.pool.keep(_voice, self.split.enroll, "Reading enrolment"), self.pool)
+    def enrolment(self) -> TrainingSet:
+        return TrainingSet(self.pool.keep(_voice, self.split.enroll, "Reading enrolment"), self.pool)
 
     @cached_property
     def tests(self) -> Sequence[tuple[int, list[list[Array]]]]:
@@ -122,13 +122,13 @@ class _Experiment:
 
 def _frames(recording: Recording) -> Array:
     try:
-        return np.concatenate([SETTINGS.frames(clip) for clip in clips(recording.blocks())])
+        return np.concatenate([SETTINGS.frames(clip) for clip in ENERGY_FRONT_END.clips(recording.blocks())])
     except AudioError as error:
         raise type(error)(f"{recording.name}: {error}") from None
 
 
-def _voice(recordings: Sequence[Recording]) -> Voice:
-    return Voice(list(map(Take, recordings, map(_frames, recordings), folds(recordings))))
+def _voice(recordings: Sequence[Recording]) -> SpeakerFrames:
+    return SpeakerFrames(list(map(Utterance, recordings, map(_frames, recordings), folds(recordings))))
 
 
 def _tests(speaker: tuple[int, Sequence[Recording]]) -> tuple[int, list[list[Array]]]:

@@ -10,7 +10,7 @@ from earmark.arrays import Array, Arrays, pack, unpack
 from earmark.audio import Sound
 from earmark.audio.augment import telephone
 from earmark.corpus import Recording
-from earmark.features import FRAME_RATE, Clip
+from earmark.features import FRAME_RATE, FRONT_END, Clip
 from earmark.methods.voiceprint.evidence import Evidence
 from earmark.recognition.recognizer import Heard, Recognizer
 
@@ -61,7 +61,7 @@ class Hearing:
             self._write(None, heard, settings.frames(clip), first + np.flatnonzero(settings.used(clip)))
             return
         for wide in heard.evidence:
-            fbank = clip.fbank if wide == clip.activity.wide else Clip.of(telephone(clip.sound)).fbank
+            fbank = clip.fbank if wide == bool(clip.band) else FRONT_END.clip(telephone(clip.sound)).fbank
             speech = np.flatnonzero(clip.speech[: len(fbank)])
             self._write(wide, heard, fbank[speech], first + speech)
 

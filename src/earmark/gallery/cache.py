@@ -9,14 +9,14 @@ import numpy as np
 from earmark.arrays import Array, Arrays, nest, pack, section, unpack
 from earmark.corpus import Recording
 from earmark.errors import GalleryError
-from earmark.features import clips
+from earmark.features import FRONT_END
 from earmark.gallery import catalogue, store
 from earmark.gallery.catalogue import StoredRecording
 from earmark.gallery.database import DamageError, Database, log, seal, unseal
 from earmark.gallery.recipe import Toolkit
 from earmark.gallery.roster import Roster
 from earmark.methods import CLASSIFIERS, classifier_named, umpire
-from earmark.methods.classifier import Enrolment, Voice, folds
+from earmark.methods.classifier import SpeakerFrames, TrainingSet, folds
 from earmark.methods.voiceprint.copies import copies, pieces
 from earmark.methods.voiceprint.evidence import LENGTH, Evidence
 from earmark.methods.voiceprint.extractor import Extractor
@@ -126,8 +126,10 @@ class Cache:
         self.db.execute("DELETE FROM pooled WHERE key = 'classifier'")
         if method in CLASSIFIERS and speakers:
             settings, kind = self.toolkit.settings, classifier_named(method)
-            voices = self.pool.keep(partial(Voice.of, settings), [self.recordings(s) for s in speakers], "Reading")
-            self._keep_pooled("classifier", kind.train(Enrolment(voices, self.pool), settings))
+            voices = self.pool.keep(
+                partial(SpeakerFrames.of, settings), [self.recordings(s) for s in speakers], "Reading"
+            )
+            self._keep_pooled("classifier", kind.train(TrainingSet(voices, self.pool), settings))
 
     def recognizer(self, roster: Roster) -> Recognizer:
         names, toolkit, method = self.speakers(), self.toolkit, self.toolkit.recipe.method
@@ -198,7 +200,7 @@ class Cache:
 
 def analyse(extractor: Extractor, recording: Recording) -> tuple[bytes, Array]:
     """The digest and the evidence of audio as a gallery stores it."""
-    return catalogue.audio_digest(recording), pieces(extractor, clips(recording.blocks()))
+    return catalogue.audio_digest(recording), pieces(extractor, FRONT_END.clips(recording.blocks()))
 
 
 def _profile(extractor: Extractor, job: tuple[Evidence, Sequence[Recording]]) -> tuple[Array, list[Array]]:

@@ -9,7 +9,7 @@ import numpy as np
 from earmark.arrays import Array, Arrays
 from earmark.corpus import Recording
 from earmark.errors import ListError
-from earmark.features import clips
+from earmark.features import ENERGY_FRONT_END
 from earmark.gaussian import Mixture, Statistics, em
 from earmark.gaussian.bank import Bank, join
 from earmark.hmm.aligner import features, search
@@ -38,7 +38,7 @@ def utterance(recording: Recording) -> Utterance | None:
     known = [syllable for syllable in transcript if syllable]
     if known != transcript:
         return None
-    clip, *more = clips(recording.blocks())
+    clip, *more = ENERGY_FRONT_END.clips(recording.blocks())
     return None if more else Utterance(features(clip), clip.speech, known, is_female(clip, recording.gender))
 
 

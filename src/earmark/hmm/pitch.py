@@ -11,7 +11,7 @@ _RANGE = 70, 400  # Hz
 def pitch(clip: Clip) -> float:
     """The median in Hz, by autocorrelation, over the clearer half of up to 100 frames of speech."""
     samples, rate = clip.sound.samples, clip.sound.rate
-    voiced = np.flatnonzero(clip.activity.voiced)
+    voiced = np.flatnonzero(clip.activity.detected)
     length = rate // 20
     starts = voiced[:: len(voiced) // 100 + 1, None] * (rate // FRAME_RATE)
     frames = samples.take(starts + np.arange(length), mode="clip")

@@ -8,7 +8,7 @@ from pathlib import Path
 from earmark.audio import Sound
 from earmark.corpus import Recording
 from earmark.errors import AudioError, UsageError
-from earmark.features import FRAME_RATE, clips
+from earmark.features import ENERGY_FRONT_END, FRAME_RATE
 from earmark.hmm.aligner import Aligner
 from earmark.hmm.phones import phones
 from earmark.parallel import Pool
@@ -29,7 +29,7 @@ def intervals(aligner: Aligner, recording: Recording) -> list[Interval]:
             yield block
 
     onsets = {origin: ""}
-    for clip, states in aligner.align(clips(blocks()), recording.text, recording.gender):
+    for clip, states in aligner.align(ENERGY_FRONT_END.clips(blocks()), recording.text, recording.gender):
         for frame, label in [*phones(states), (len(states), "")]:
             onsets[origin + clip.start + (frame / FRAME_RATE + _EDGE if frame else 0)] = label
     merged: list[tuple[float, str]] = []

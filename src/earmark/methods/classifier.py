@@ -10,9 +10,9 @@ import numpy as np
 
 from earmark.arrays import Array, Arrays
 from earmark.corpus import Recording
-from earmark.features import Clip, clips
+from earmark.features import ENERGY_FRONT_END, FRONT_END, Clip, FrontEnd
 from earmark.gaussian import Mixture
-from earmark.methods.front_ends import NARROW, FrontEnd, suh_kim, wang_fan
+from earmark.methods.feature_sets import NARROW, FeatureSet, suh_kim, wang_fan
 from earmark.parallel import Pool
 
 FOLDS = 5
@@ -22,28 +22,29 @@ FOLDS = 5
 class Settings:
     """With a `background`, adapted methods start from it instead of training one on the enrolment data."""
 
-    front_end: FrontEnd = NARROW
+    features: FeatureSet = NARROW
     pauses: bool = False
     components: int | None = None
     classes: int = 32
     background: Mixture | None = None
+    front_end: FrontEnd = FRONT_END
 
     def used(self, clip: Clip) -> Array:
         """Which of the clip's frames are modelled."""
         return clip.speech | self.pauses
 
     def frames(self, clip: Clip) -> Array:
-        return np.asarray(self.front_end(clip)[self.used(clip)])
+        return np.asarray(self.features(clip)[self.used(clip)])
 
 
 PRESETS = {
-    "suh-kim": Settings(suh_kim, pauses=True, components=512),
-    "wang-fan": Settings(wang_fan, components=32),
+    "suh-kim": Settings(suh_kim, pauses=True, components=512, front_end=ENERGY_FRONT_END),
+    "wang-fan": Settings(wang_fan, components=32, front_end=ENERGY_FRONT_END),
 }
 
 
 @dataclass(frozen=True, eq=False)
-class Take:
+class Utterance:
     """Frames [T, D] from `recording`, and the fold in which they are held out."""
 
     recording: Recording
@@ -52,10 +53,10 @@ class Take:
 
 
 @dataclass(frozen=True, eq=False)
-class Voice:
+class SpeakerFrames:
     """One speaker's enrolment."""
 
-    takes: Sequence[Take]
+    utterances: Sequence[Utterance]
 
     @classmethod
     def of(cls, settings: Settings, recordings: Sequence[Recording], most: float = np.inf) -> Self:
@@ -66,25 +67,25 @@ class Voice:
             if ends[-1] >= most:
                 break
             ends.append(ends[-1])
-            for clip in clips(recording.blocks()):
+            for clip in settings.front_end.clips(recording.blocks()):
                 parts.append(settings.frames(clip))
                 ends[-1] += len(parts[-1])
                 if ends[-1] >= most:
                     break
         frames = np.concatenate(parts)
-        voice = cls(list(map(Take, recordings, np.split(frames, ends[1:-1]), folds(recordings))))
+        voice = cls(list(map(Utterance, recordings, np.split(frames, ends[1:-1]), folds(recordings))))
         vars(voice)["frames"] = frames  # the takes are views of it, so nothing is held twice
         return voice
 
     @cached_property
     def frames(self) -> Array:
-        return np.concatenate([take.frames for take in self.takes])
+        return np.concatenate([take.frames for take in self.utterances])
 
-    def examples(self, length: int = 1000) -> list[Take]:
+    def examples(self, length: int = 1000) -> list[Utterance]:
         """Takes of at most `length` frames in two folds or more: by stretches, if there is one recording."""
-        alone = len({take.fold for take in self.takes}) == 1
+        alone = len({take.fold for take in self.utterances}) == 1
         examples = []
-        for take in self.takes:
+        for take in self.utterances:
             count = max(-(-len(take.frames) // length), FOLDS if alone else 1)
             for n, frames in enumerate(np.array_split(take.frames, count)):
                 examples.append(replace(take, frames=frames, fold=n * FOLDS // count if alone else take.fold))
@@ -105,10 +106,10 @@ def folds(recordings: Sequence[Recording]) -> list[int]:
     ]
 
 
-class Enrolment:
+class TrainingSet:
     """Everyone's frames, which `pool` keeps: reach `voices` and `shards` through its `map` or `keep`."""
 
-    def __init__(self, voices: Sequence[Voice], pool: Pool) -> None:
+    def __init__(self, voices: Sequence[SpeakerFrames], pool: Pool) -> None:
         self.voices, self.pool = voices, pool
 
     @cached_property
@@ -116,7 +117,7 @@ class Enrolment:
         return self.pool.keep(_frames, self.voices)
 
 
-def _frames(voice: Voice) -> Array:
+def _frames(voice: SpeakerFrames) -> Array:
     return voice.frames
 
 
@@ -138,7 +139,7 @@ class Classifier(ABC):
 
     @classmethod
     @abstractmethod
-    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays: ...
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays: ...
 
     @abstractmethod
     def scores(self, frames: Array) -> Array:

@@ -12,7 +12,7 @@ from earmark.gaussian import Mixture, em
 from earmark.gaussian.adapted import AdaptedSpeakers, classify, select
 from earmark.mce import Loss, SoftRivals, descend
 from earmark.methods.class_weights import FreeRule, PaperRule
-from earmark.methods.classifier import FOLDS, Enrolment, Settings, Trace, Voice
+from earmark.methods.classifier import FOLDS, Settings, SpeakerFrames, Trace, TrainingSet
 from earmark.methods.ubm import Ubm, at_most, means_without_each_fold
 
 PASSES = 6
@@ -31,7 +31,7 @@ class Dsw(Ubm):
         self.weights, self.bias = self.rule.linear(section("rule", arrays))
 
     @classmethod
-    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
         arrays = super().train(enrolment, settings)
         classes = em.train(enrolment.shards, settings.classes, enrolment.pool, stage="Finding acoustic classes")
         rule = cls.learn(*cls.held_out(enrolment, Mixture(**section("background", arrays)), classes))
@@ -45,7 +45,7 @@ class Dsw(Ubm):
 
     @classmethod
     def held_out(
-        cls, enrolment: Enrolment, background: Mixture, *classes: Mixture, most_scores: int = MOST_SCORES
+        cls, enrolment: TrainingSet, background: Mixture, *classes: Mixture, most_scores: int = MOST_SCORES
     ) -> tuple[Array, Array, Array]:
         """Class scores, shares and labels of every example, under models made without the example's fold."""
         pool, voices = enrolment.pool, enrolment.voices
@@ -69,7 +69,7 @@ class Dsw(Ubm):
 
     @classmethod
     def _fold(
-        cls, speakers: AdaptedSpeakers, classes: Sequence[Mixture], fold: int, most: int, voice: Voice
+        cls, speakers: AdaptedSpeakers, classes: Sequence[Mixture], fold: int, most: int, voice: SpeakerFrames
     ) -> list[tuple[Array, Array]]:
         examples = [example for example in voice.examples() if example.fold == fold]
         return [cls.by_class(speakers, classes, example.frames) for example in at_most(most, examples)]

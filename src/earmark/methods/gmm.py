@@ -11,7 +11,7 @@ import numpy as np
 from earmark.arrays import Array, Arrays
 from earmark.gaussian import Mixture, em
 from earmark.gaussian.bank import Bank
-from earmark.methods.classifier import Classifier, Enrolment, Settings, Trace, Voice
+from earmark.methods.classifier import Classifier, Settings, SpeakerFrames, Trace, TrainingSet
 
 COMPONENTS = 32
 # A share of the speaker's own variance, high enough that half a minute of speech is not learnt by heart.
@@ -27,7 +27,7 @@ class Gmm(Classifier):
         self._bank = Bank.of(self.speakers, np.tile(self.sizes, len(self.speakers.weights)))
 
     @classmethod
-    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
         sizes = cls.divide(settings.components or COMPONENTS)
         mixtures = enrolment.pool.map(partial(cls.fit, settings, sizes), enrolment.voices, "Training speakers")
         arrays = Mixture.stack(list(mixtures)).arrays()
@@ -38,7 +38,7 @@ class Gmm(Classifier):
         return [components]
 
     @staticmethod
-    def fit(settings: Settings, sizes: list[int], voice: Voice) -> Mixture:
+    def fit(settings: Settings, sizes: list[int], voice: SpeakerFrames) -> Mixture:
         return em.train([voice.frames], sizes[0], floor=VARIANCE_FLOOR)
 
     @staticmethod

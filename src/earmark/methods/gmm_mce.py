@@ -13,7 +13,7 @@ from earmark.arrays import Array, Arrays
 from earmark.gaussian import Mixture, Statistics, expand
 from earmark.gaussian.retuning import Retuning
 from earmark.mce import Backward, BestRivals, Loss, descend, softmax
-from earmark.methods.classifier import Enrolment, Settings, Voice
+from earmark.methods.classifier import Settings, SpeakerFrames, TrainingSet
 from earmark.methods.gmm import Gmm
 
 LOSS = Loss(BestRivals(5), gamma=0.3)
@@ -26,11 +26,11 @@ _MOST_FRAMES = 10**6  # in all; beyond this, pieces are thinned evenly
 
 class GmmMce(Gmm):
     @classmethod
-    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
         return cls.retrain(super().train(enrolment, settings), enrolment)
 
     @classmethod
-    def retrain(cls, arrays: Arrays, enrolment: Enrolment) -> Arrays:
+    def retrain(cls, arrays: Arrays, enrolment: TrainingSet) -> Arrays:
         """From the arrays of the same method without MCE."""
         most = max(10, _MOST_FRAMES // PIECE // len(enrolment.voices))
         pieces, drifts = zip(*enrolment.pool.map(partial(_pieces, most), enrolment.voices), strict=True)
@@ -40,7 +40,7 @@ class GmmMce(Gmm):
         return scorer.arrays(changes)
 
 
-def _pieces(most: int, voice: Voice) -> tuple[Array, Array]:
+def _pieces(most: int, voice: SpeakerFrames) -> tuple[Array, Array]:
     """Pieces [B, T, D], and how far each recording's mean lies from the voice's."""
     frames = voice.frames
     starts = np.linspace(0, max(0, len(frames) - PIECE), min(most, len(frames) // PIECE + 1)).astype(int)

@@ -7,7 +7,7 @@ import numpy as np
 from earmark.arrays import Array, Arrays, nest, section
 from earmark.gaussian import Mixture
 from earmark.methods import ubm
-from earmark.methods.classifier import Classifier, Enrolment, Settings, Voice
+from earmark.methods.classifier import Classifier, Settings, SpeakerFrames, TrainingSet
 from earmark.parallel import one_blas_thread
 
 COST = 1.0  # LIBSVM's default
@@ -35,7 +35,7 @@ class Svm(Classifier):
         self.ends = np.cumsum(arrays["counts"])
 
     @classmethod
-    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
         background, speakers = ubm.background(enrolment, settings), len(enrolment.voices)
         describe = partial(_supervectors, background, max(2, MOST_EXAMPLES // speakers))
         by_speaker = list(enrolment.pool.map(describe, enrolment.voices, "Making supervectors"))
@@ -90,5 +90,5 @@ def _gram(vectors: Array) -> Array:
     return gram
 
 
-def _supervectors(background: Mixture, most: int, voice: Voice) -> Array:
+def _supervectors(background: Mixture, most: int, voice: SpeakerFrames) -> Array:
     return np.stack([supervector(background, each.frames) for each in ubm.at_most(most, voice.examples())])

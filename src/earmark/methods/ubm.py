@@ -8,13 +8,13 @@ import numpy as np
 from earmark.arrays import Array, Arrays, nest, section
 from earmark.gaussian import Mixture, Statistics, em
 from earmark.gaussian.adapted import AdaptedSpeakers, Selection, select
-from earmark.methods.classifier import FOLDS, Classifier, Enrolment, Settings, Take, Trace, Voice
+from earmark.methods.classifier import FOLDS, Classifier, Settings, SpeakerFrames, Trace, TrainingSet, Utterance
 
 COMPONENTS = 256
 FRAMES_A_COMPONENT = 150  # with fewer, each component is one person's, and leaves nothing to adapt
 
 
-def background(enrolment: Enrolment, settings: Settings) -> Mixture:
+def background(enrolment: TrainingSet, settings: Settings) -> Mixture:
     if settings.background:
         return settings.background
     frames = sum(enrolment.pool.map(len, enrolment.shards))
@@ -26,7 +26,7 @@ def adapted_means(background: Mixture, frames: Array) -> Array:
     return background.adapted(em.accumulate(background, frames)).means.astype(np.float32)
 
 
-def means_without_each_fold(background: Mixture, voice: Voice) -> tuple[Array, Array]:
+def means_without_each_fold(background: Mixture, voice: SpeakerFrames) -> tuple[Array, Array]:
     """The voice's means [FOLDS, C, D] when adapted without each fold, and the examples in each fold."""
     examples = voice.examples()
     moments = np.zeros((FOLDS, *background.coefficients.T.shape))
@@ -36,7 +36,7 @@ def means_without_each_fold(background: Mixture, voice: Voice) -> tuple[Array, A
     return means, np.bincount([example.fold for example in examples], minlength=FOLDS)
 
 
-def at_most(count: int, examples: Sequence[Take]) -> list[Take]:
+def at_most(count: int, examples: Sequence[Utterance]) -> list[Utterance]:
     """A seeded choice, in order. Every nth could fall in step with a list's conditions, and miss some."""
     seed = sum(len(example.frames) for example in examples)
     return [examples[n] for n in sorted(np.random.default_rng(seed).permutation(len(examples))[:count])]
@@ -49,7 +49,7 @@ class Ubm(Classifier):
         self.speakers = AdaptedSpeakers(self.background, speakers)
 
     @classmethod
-    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
         shared = background(enrolment, settings)
         means = enrolment.pool.map(partial(adapted_means, shared), enrolment.shards, "Adapting")
         return nest("background", shared.arrays()) | {"speakers.means": np.stack(list(means))}

@@ -12,7 +12,7 @@ from earmark.gaussian import Mixture, Statistics, kernels
 from earmark.gaussian.adapted import AdaptedSpeakers, Selection, coefficients, select
 from earmark.gaussian.retuning import Retuning
 from earmark.mce import Backward, Loss, SoftRivals, descend
-from earmark.methods.classifier import Enrolment, Settings, Voice
+from earmark.methods.classifier import Settings, SpeakerFrames, TrainingSet
 from earmark.methods.ubm import Ubm, adapted_means, at_most, means_without_each_fold
 
 LOSS = Loss(SoftRivals(eta=100), gamma=5)
@@ -25,11 +25,11 @@ _NEGLIGIBLE = 1e-3  # as a share of a batch's steepest slope
 
 class UbmMce(Ubm):
     @classmethod
-    def train(cls, enrolment: Enrolment, settings: Settings) -> Arrays:
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
         return cls.retrain(super().train(enrolment, settings), enrolment)
 
     @classmethod
-    def retrain(cls, arrays: Arrays, enrolment: Enrolment, parts: Sequence[str] = PARTS) -> Arrays:
+    def retrain(cls, arrays: Arrays, enrolment: TrainingSet, parts: Sequence[str] = PARTS) -> Arrays:
         """From the arrays of `ubm`, changing the `parts` named: any of weights, means and variances."""
         background, means = Mixture(**section("background", arrays)), arrays["speakers.means"]
         prepare = partial(_examples, background, max(1, MOST_EXAMPLES // len(means)))
@@ -43,7 +43,7 @@ class UbmMce(Ubm):
         return arrays | nest("speakers", {part: speakers[part].astype(np.float32) for part in parts})
 
 
-def _examples(background: Mixture, most: int, voice: Voice) -> list[tuple[Selection, float]]:
+def _examples(background: Mixture, most: int, voice: SpeakerFrames) -> list[tuple[Selection, float]]:
     """Each with its handicap: how much better the voice's model scores it for having been adapted to it."""
     means = np.concatenate([means_without_each_fold(background, voice)[0], [adapted_means(background, voice.frames)]])
     models = AdaptedSpeakers(background, Mixture(background.weights, means, background.variances))

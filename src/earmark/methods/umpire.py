@@ -14,14 +14,17 @@ from earmark.corpus import Recording
 from earmark.features import Clip
 from earmark.gaussian import Mixture, expand
 from earmark.methods.class_weights import FreeRule
-from earmark.methods.classifier import Enrolment, Settings, Voice
-from earmark.methods.front_ends import Modern
+from earmark.methods.classifier import Settings, SpeakerFrames, TrainingSet
+from earmark.methods.feature_sets import PartlyNormalisedMfcc
 from earmark.parallel import Pool
 
 SIZES = range(20, 401)  # of the galleries that have one: fewer speakers teach too little, and more cost too much
 SAY = {"builtin": (1.5, 32), "fusion": (0.6, 8)}  # its weight, and how many of the leading candidates it hears
 
-_FRONT_ENDS = Modern(20, 3850, 24, 12, mask=0, centring=0), Modern(20, 7600, 30, 12, mask=0, centring=0)
+_FRONT_ENDS = (
+    PartlyNormalisedMfcc(20, 3850, 24, 12, mask=0, centring=0),
+    PartlyNormalisedMfcc(20, 7600, 30, 12, mask=0, centring=0),
+)
 _COMPONENTS = 256
 _MOST_FRAMES, _MOST_EACH, _MOST_FOR_BACKGROUND = 4_000_000, 20_000, 500_000
 _CLOSE = 3.0  # the largest lead, in units of the umpire's weight, that is worth its time
@@ -68,7 +71,7 @@ class Umpire:
         leaders, wide = np.argsort(-scores)[: self._heard], bool(self._arrays["wide"])
         weight = self._weight * min(1, clip.speech_seconds / _FULL_SAY) ** 0.5
         close = scores[leaders[0]] - scores[leaders[1]] < _CLOSE * weight
-        if not close or clip.activity.wide != wide or noisiness > self._arrays["noisiness"]:
+        if not close or bool(clip.band) != wide or noisiness > self._arrays["noisiness"]:
             return None
         own = self.scores(Settings(_FRONT_ENDS[wide]).frames(clip), leaders)
         bonuses = np.zeros(len(scores))
@@ -96,9 +99,9 @@ def _log_sum(logs: Array) -> Array:
     return np.asarray(top + np.log(np.exp(logs - top).sum(0)))
 
 
-def _enrolment(speakers: Mapping[int, Sequence[Recording]], wide: bool, most: int, pool: Pool) -> Enrolment:
-    read = partial(Voice.of, Settings(_FRONT_ENDS[wide]), most=most)
-    return Enrolment(pool.keep(read, list(speakers.values()), "Reading"), pool)
+def _enrolment(speakers: Mapping[int, Sequence[Recording]], wide: bool, most: int, pool: Pool) -> TrainingSet:
+    read = partial(SpeakerFrames.of, Settings(_FRONT_ENDS[wide]), most=most)
+    return TrainingSet(pool.keep(read, list(speakers.values()), "Reading"), pool)
 
 
 def _every(step: int, frames: Array) -> Array:

@@ -14,7 +14,7 @@ from earmark.arrays import Array
 from earmark.audio import read
 from earmark.audio.augment import Room, add_noise, synthetic_noise, telephone
 from earmark.data import DEMO
-from earmark.features import clips
+from earmark.features import ENERGY_FRONT_END
 from earmark.neural import integer
 from earmark.neural.network import embed, network_input, session
 
@@ -54,7 +54,7 @@ def _examples(pattern: str) -> list[Array]:
         sound = read(path)
         noisy = add_noise(sound, synthetic_noise(len(sound.samples), sound.rate, rng), 3)
         for copy in sound, noisy, telephone(sound), Room.random(rng)(sound, rng):
-            examples.append(next(clips([copy])).speech_fbank[:300])
+            examples.append(next(ENERGY_FRONT_END.clips([copy])).speech_fbank[:300])
     return examples
 
 

@@ -11,7 +11,7 @@ from earmark.arrays import Array
 from earmark.audio.augment import telephone
 from earmark.corpus import Recording
 from earmark.decision import FALSE_ACCEPT, Verdict
-from earmark.features import Clip, clips
+from earmark.features import FRONT_END, Clip
 from earmark.methods.classifier import Classifier, Settings
 from earmark.methods.umpire import Umpire
 from earmark.methods.voiceprint.evidence import Evidence
@@ -58,12 +58,12 @@ class Recognizer:
     def hear(self, clip: Clip) -> Heard:
         """`clip` has some speech, and at most several seconds of it."""
         evidence = {}
-        if clip.activity.wide and self.voiceprints.wide.any():
+        if clip.band and self.voiceprints.wide.any():
             evidence[True] = self.extractor(clip)
-        if not clip.activity.wide:
+        if not clip.band:
             evidence[False] = self.extractor(clip)
         elif not self.voiceprints.wide.all():
-            narrowed = Clip.of(telephone(clip.sound)).fbank
+            narrowed = FRONT_END.clip(telephone(clip.sound)).fbank
             narrowed = narrowed[clip.speech[: len(narrowed)]]
             evidence[False] = self.extractor.of(narrowed, False, clip.activity.snr)
         choices = self.classifier.scores(self.settings.frames(clip)) if self.classifier else 0.0
@@ -149,5 +149,5 @@ class Recognizer:
 
 
 def windows(recording: Recording) -> Iterator[Clip]:
-    for clip in clips(recording.blocks()):
-        yield from clip.pieces(_WHOLE if clip.speech_seconds <= _WHOLE else _WINDOW)
+    for clip in FRONT_END.clips(recording.blocks()):
+        yield from clip.split(_WHOLE if clip.speech_seconds <= _WHOLE else _WINDOW)

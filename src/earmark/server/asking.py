@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from earmark.corpus import Recording
 from earmark.decision import FALSE_ACCEPT
 from earmark.errors import AudioError, NoSpeechError
-from earmark.features import clips
+from earmark.features import FRONT_END
 from earmark.gallery import Gallery
 from earmark.recognition.results import Failure, Match, Result, Verification
 from earmark.server.lanes import Lane
@@ -89,7 +89,7 @@ def add_routes(app: FastAPI, gallery: Gallery) -> None:
 
 def _speech(recording: Recording) -> Response:
     try:
-        seconds = sum(clip.speech_seconds for clip in clips(recording.blocks()))
+        seconds = sum(clip.speech_seconds for clip in FRONT_END.clips(recording.blocks()))
     except NoSpeechError:
         seconds = 0.0
     return JSONResponse(Speech(recording.name, round(seconds, 2), channel=recording.channel).as_json())

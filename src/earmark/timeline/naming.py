@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from earmark.corpus import Recording
 from earmark.decision import FALSE_ACCEPT
 from earmark.errors import AudioError, ListError, UsageError
-from earmark.features import FRAME_RATE, MIN_SPEECH, Clip, clips
+from earmark.features import FRAME_RATE, FRONT_END, MIN_SPEECH, Clip
 from earmark.recognition.recognizer import Heard, Recognizer
 from earmark.timeline.segments import SUFFIXES, Segment, read_segments
 from earmark.timeline.turns import Turn
@@ -105,7 +105,7 @@ def _hear(recognizer: Recognizer, recording: Recording, segments: Sequence[Segme
     coming = deque(sorted(range(len(segments)), key=lambda number: segments[number].start))
     begun: dict[int, Heard | None] = {}
     offset = recording.start or 0
-    for clip in clips(recording.blocks()):
+    for clip in FRONT_END.clips(recording.blocks()):
         end = offset + clip.start + clip.sound.seconds
         while coming and segments[coming[0]].start < end:
             begun[coming.popleft()] = None

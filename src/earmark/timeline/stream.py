@@ -12,7 +12,7 @@ from earmark.audio import Resampler, Sound, read
 from earmark.audio.limits import check_limits
 from earmark.decision import FALSE_ACCEPT
 from earmark.errors import AudioError, UsageError
-from earmark.features import FRAME_RATE, MIN_SPEECH, Clip
+from earmark.features import FRAME_RATE, FRONT_END, MIN_SPEECH, Clip
 from earmark.parallel import one_blas_thread
 from earmark.recognition.recognizer import Heard, Recognizer
 from earmark.timeline.changes import covering, phrases, support
@@ -95,12 +95,12 @@ class Stream:
         self._taken += len(fresh)
         now = round(self._taken / self._rate, 3)
         with one_blas_thread():
-            clip = Clip.of(Sound(self._context, self._rate), (self._taken - len(self._context)) / self._rate)
+            clip = FRONT_END.clip(Sound(self._context, self._rate), (self._taken - len(self._context)) / self._rate)
             phrase = [np.empty(0, int), *phrases(clip)][-1]
             if not len(phrase) or len(clip.speech) - phrase[-1] > _QUIET * FRAME_RATE:
                 self._forget()
                 return Update(now, speaking=False)
-            if clip.activity.voiced[phrase].sum() < MIN_SPEECH * FRAME_RATE:
+            if clip.activity.detected[phrase].sum() < MIN_SPEECH * FRAME_RATE:
                 return Update(now, speaking=True)
             return Update(now, True, *self._decide(covering(clip, phrase[-int(_WINDOW * FRAME_RATE) :])))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from earmark.corpus import Recording
 from earmark.decision import FALSE_ACCEPT
-from earmark.features import FRAME_RATE, clips
+from earmark.features import FRAME_RATE, FRONT_END
 from earmark.recognition.recognizer import Heard, Recognizer
 from earmark.recognition.results import Result
 from earmark.timeline.changes import LONG_PAUSE, phrases, runs
@@ -40,7 +40,7 @@ def _utterances(recognizer: Recognizer, recording: Recording) -> Iterator[tuple[
     """The start, end and evidence of each run of one voice. Runs that were cut between two clips are mended."""
     held: tuple[float, float, Heard] | None = None
     before = None
-    for clip in clips(recording.blocks()):
+    for clip in FRONT_END.clips(recording.blocks()):
         for part, leader in (run for phrase in phrases(clip) for run in runs(recognizer, clip, phrase)):
             start = round((recording.start or 0) + part.start, 2)
             end, heard = round(start + len(part.speech) / FRAME_RATE, 2), hear_alone(recognizer, part)

@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.features import MIN_SPEECH, Clip
+from earmark.features import FRONT_END, MIN_SPEECH, Clip
 from earmark.methods.voiceprint.evidence import unit
 from earmark.recognition.recognizer import Heard, Recognizer
 
@@ -27,9 +27,9 @@ def name(recognizer: Recognizer, heard: Heard, false_accept: float) -> Name:
 
 def hear_alone(recognizer: Recognizer, part: Clip) -> Heard:
     """One voice's part of a clip, analysed afresh: its level, noise and bandwidth are not its neighbours'."""
-    alone = Clip.of(part.sound)
+    alone = FRONT_END.clip(part.sound)
     clip = alone if alone.speech_seconds >= max(MIN_SPEECH, part.speech_seconds / 2) else part
-    return reduce(add, map(recognizer.hear, clip.pieces(_PIECE)))
+    return reduce(add, map(recognizer.hear, clip.split(_PIECE)))
 
 
 @dataclass(eq=False)

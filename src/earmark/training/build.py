@@ -14,7 +14,7 @@ from earmark.data import DEMO
 from earmark.decision.background import Background, Band, shipped
 from earmark.decision.fitting import Decisions, fit
 from earmark.errors import UsageError
-from earmark.features import Clip
+from earmark.features import FRONT_END
 from earmark.gaussian import Mixture, em
 from earmark.methods.voiceprint.channel import Channels
 from earmark.methods.voiceprint.evidence import CLASSES, COMPONENTS, LENGTH, Evidence
@@ -144,5 +144,5 @@ def _weights(folds: list[Trials], start: Array) -> Array:
 
 
 def _probe(network: Callable[[Array], Array]) -> Arrays:
-    fbank = Clip.of(read(DEMO / "test" / "stranger.opus")).speech_fbank[:100]
+    fbank = FRONT_END.clip(read(DEMO / "test" / "stranger.opus")).speech_fbank[:100]
     return {"fbank": fbank, "embedding": network(fbank)}

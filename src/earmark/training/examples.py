@@ -12,7 +12,7 @@ from earmark.audio import Sound
 from earmark.audio.augment import Room, add_noise, telephone
 from earmark.corpus import Recording
 from earmark.errors import AudioError, NoSpeechError
-from earmark.features import Clip, clips
+from earmark.features import FRONT_END, Clip
 from earmark.methods.voiceprint.copies import COPIES, PIECE
 from earmark.methods.voiceprint.extractor import FRONT_ENDS, Extractor
 
@@ -34,7 +34,7 @@ class Source:
 
 def speech(source: Source) -> list[Sound]:
     try:
-        return [clip.sound for clip in islice(clips(source.recording.blocks()), _STRETCHES)]
+        return [clip.sound for clip in islice(FRONT_END.clips(source.recording.blocks()), _STRETCHES)]
     except NoSpeechError:
         return []
     except AudioError as error:
@@ -47,8 +47,8 @@ def frames(share: float, crowd: list[Array], sources: list[Source]) -> tuple[Arr
     for source in sources:
         rng = np.random.default_rng(source.number)
         for clip, _ in _variants(source, crowd, rng, one_in=4):
-            rows = FRONT_ENDS[clip.activity.wide].frames(clip.speech_fbank)
-            kept[clip.activity.wide].append(rows[rng.random(len(rows)) < 4 * share])
+            rows = FRONT_ENDS[clip.band].frames(clip.speech_fbank)
+            kept[clip.band].append(rows[rng.random(len(rows)) < 4 * share])
     return tuple(np.concatenate(band) for band in kept)
 
 
@@ -57,7 +57,7 @@ def examples(extractor: Extractor, crowd: list[Array], source: Source) -> list[t
     rng = np.random.default_rng(source.number)
     found: list[tuple[Array, tuple[int, ...]]] = []
     for clip, role in _variants(source, crowd, rng):
-        pieces = [(piece, True) for piece in clip.pieces(PIECE)]
+        pieces = [(piece, True) for piece in clip.split(PIECE)]
         if rng.random() < 0.4:
             spoken, length = np.flatnonzero(clip.speech), int(rng.uniform(40, 180))
             span = spoken[rng.integers(max(1, len(spoken) - length)) :][:length]
@@ -95,7 +95,7 @@ def _variants(
 
 def _clips(sound: Sound) -> list[Clip]:
     try:
-        return list(clips([sound]))
+        return list(FRONT_END.clips([sound]))
     except NoSpeechError:
         return []
 

@@ -8,7 +8,7 @@ from earmark.arrays import Array
 from earmark.audio import Sound
 from earmark.audio.augment import add_noise, synthetic_noise, telephone
 from earmark.corpus import Recording
-from earmark.features import MIN_SPEECH, Clip, clips
+from earmark.features import FRONT_END, MIN_SPEECH, Clip
 from earmark.methods.voiceprint.evidence import LENGTH, Evidence
 from earmark.methods.voiceprint.extractor import Extractor
 
@@ -40,7 +40,7 @@ COPIES: dict[tuple[bool, bool], Degrade] = {
 
 def pieces(extractor: Extractor, sounds: Iterable[Clip]) -> Array:
     """Evidence values [N, LENGTH] for enrolment, at the precision in which a gallery keeps them."""
-    rows = [extractor(piece).values for clip in sounds for piece in clip.pieces(PIECE)]
+    rows = [extractor(piece).values for clip in sounds for piece in clip.split(PIECE)]
     return np.array(rows, np.float16).reshape(-1, LENGTH)
 
 
@@ -53,12 +53,12 @@ def copies(extractor: Extractor, natural: Evidence, recordings: Sequence[Recordi
     }
 
     def made(recording: Recording, rng: np.random.Generator) -> Iterator[Clip]:
-        remaining = (piece for clip in clips(recording.blocks()) for piece in clip.pieces(PIECE))
+        remaining = (piece for clip in FRONT_END.clips(recording.blocks()) for piece in clip.split(PIECE))
         while max(wanted.values()) > 0 and (piece := next(remaining, None)):
             for (wide, noisy), seconds in wanted.items():
-                if seconds > 0 and wide <= piece.activity.wide and (piece.activity.snr > 15 or not noisy):
+                if seconds > 0 and wide <= piece.band and (piece.activity.snr > 15 or not noisy):
                     wanted[wide, noisy] -= piece.speech_seconds
-                    copy = Clip.of(COPIES[wide, noisy](piece.sound, rng))
+                    copy = FRONT_END.clip(COPIES[wide, noisy](piece.sound, rng))
                     if copy.speech_seconds >= MIN_SPEECH:
                         yield copy
 

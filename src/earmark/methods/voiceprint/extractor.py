@@ -7,7 +7,7 @@ from earmark.arrays import Array
 from earmark.features import FRAME_RATE, Clip
 from earmark.gaussian import Mixture, Statistics, expand
 from earmark.mce import softmax
-from earmark.methods.front_ends import NARROW, WIDE
+from earmark.methods.feature_sets import NARROW, WIDE
 from earmark.methods.voiceprint.channel import Channels
 from earmark.methods.voiceprint.evidence import Evidence
 
@@ -29,7 +29,7 @@ class Extractor:
     network: Callable[[Array], Array] | None = None
 
     def __call__(self, clip: Clip) -> Evidence:
-        return self.of(clip.speech_fbank, clip.activity.wide, clip.activity.snr)
+        return self.of(clip.speech_fbank, bool(clip.band), clip.activity.snr)
 
     def of(self, fbank: Array, wide: bool, snr: float) -> Evidence:
         evidence = Evidence.blank(len(fbank) / FRAME_RATE, wide, snr)

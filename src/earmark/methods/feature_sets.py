@@ -8,9 +8,9 @@ import numpy as np
 from earmark.arrays import Array
 from earmark.features import Clip, FilterBank, Mfcc
 from earmark.features.cepstra import cosine_basis, deltas
-from earmark.features.speech import BANK
+from earmark.features.vad import BANK
 
-FrontEnd = Callable[[Clip], Array]
+FeatureSet = Callable[[Clip], Array]
 """Gives a row for each of the clip's frames, pauses included."""
 
 _SUH_KIM = Mfcc(FilterBank(8000, 23, 4000, milliseconds=20))
@@ -35,7 +35,7 @@ def _one_a_frame(mfcc: Mfcc, clip: Clip) -> Array:
 
 
 @dataclass(frozen=True)
-class Modern:
+class PartlyNormalisedMfcc:
     """Cepstra of the clip's own filter bank between `low` and `high` Hz, with deltas of the first `moving`.
 
     What lies under `mask` times a bin's mean power is room and noise, and is hidden. The cepstral mean is part
@@ -60,5 +60,5 @@ class Modern:
         return np.hstack([static - self.centring * static[speech].mean(0), deltas(static[:, : self.moving])])
 
 
-WIDE = Modern(40, 7600, 34, 14)
-NARROW = Modern(60, 3800, 30, 18)
+WIDE = PartlyNormalisedMfcc(40, 7600, 34, 14)
+NARROW = PartlyNormalisedMfcc(60, 3800, 30, 18)
