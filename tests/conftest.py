@@ -10,15 +10,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-MODEL = os.environ.get("EARMARK_MODEL", "")
+VARIABLES = {"model": "EARMARK_MODEL", "segmentation": "EARMARK_SEGMENTATION_MODEL"}
+FILES = {fixture: Path(os.environ.get(variable, "")).absolute() for fixture, variable in VARIABLES.items()}
 
-# No test reaches the real hub or the user's cache. A port that is bound but not listening refuses at once.
+# No test reaches the real hub or the user's cache. A port that is bound but not listening refuses at once, and
+# with a mirror named, earmark tries no second source.
 _NO_HUB = socket.socket()
 _NO_HUB.bind(("127.0.0.1", 0))
 os.environ |= {
     "HF_ENDPOINT": f"http://127.0.0.1:{_NO_HUB.getsockname()[1]}",
     "no_proxy": "127.0.0.1,localhost",
-    "XDG_CACHE_HOME": str(ROOT / ".pytest_cache" / "home"),  # kept, as tuning the neural model is slow
+    "XDG_CACHE_HOME": str(ROOT / ".pytest_cache" / "home"),  # Kept between runs, as quantising the model is slow.
 }
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.append(str(ROOT / "benchmarks"))
@@ -26,10 +28,11 @@ sys.path.append(str(ROOT / "benchmarks"))
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    """Only the tests that ask for `model` see EARMARK_MODEL, so that `auto` means the same on every machine."""
-    os.environ.pop("EARMARK_MODEL", None)
-    if MODEL and "model" in getattr(item, "fixturenames", ()):
-        os.environ["EARMARK_MODEL"] = str(Path(MODEL).absolute())
+    """Only the tests that ask for a model's fixture see its variable, so the others run alike on every machine."""
+    for fixture, variable in VARIABLES.items():
+        os.environ.pop(variable, None)
+        if FILES[fixture].is_file() and fixture in getattr(item, "fixturenames", ()):
+            os.environ[variable] = str(FILES[fixture])
 
 
 def pytest_unconfigure():
@@ -47,10 +50,20 @@ def shared():
 
 @pytest.fixture(scope="session")
 def model():
-    """The neural model's ONNX file."""
-    if not Path(MODEL).is_file():
-        pytest.skip("needs the neural model: set EARMARK_MODEL to its file")
-    return Path(MODEL).absolute()
+    """The speaker embedding model's ONNX file."""
+    return _model_file("model")
+
+
+@pytest.fixture(scope="session")
+def segmentation():
+    """The segmentation model's ONNX file."""
+    return _model_file("segmentation")
+
+
+def _model_file(fixture):
+    if not FILES[fixture].is_file():
+        pytest.skip(f"needs a neural model: set {VARIABLES[fixture]} to its file")
+    return FILES[fixture]
 
 
 @pytest.fixture(scope="session")

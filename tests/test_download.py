@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 import time
+from dataclasses import replace
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,8 +13,10 @@ import pytest
 from faults import Command
 
 from earmark import Gallery, ModelError
-from earmark.neural import model_file
-from earmark.neural.model_file import FILE, REPOSITORY, REVISION
+from earmark.neural import EMBEDDING_MODEL, model_file
+from earmark.neural.cache import cache_folder
+
+FILE, REPOSITORY, REVISION = EMBEDDING_MODEL.file, EMBEDDING_MODEL.repository, EMBEDDING_MODEL.revision
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -53,23 +56,22 @@ class Hub(ThreadingHTTPServer):
     def command(self, *arguments, prepare=None):
         """A process of its own, as the hub's client reads its settings once."""
         environment = {"HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}", "XDG_CACHE_HOME": str(self.home)}
-        environment |= {"HF_TOKEN": "private", "HF_HUB_OFFLINE": "0"}
-        return Command(
-            *arguments, prepare=partial(prepare or pin, hashlib.sha256(self.body).hexdigest()), **environment
-        )
+        environment |= {"HF_TOKEN": "private", "HF_HUB_OFFLINE": "0", "HF_HUB_ETAG_TIMEOUT": "1"}
+        pinned = replace(EMBEDDING_MODEL, sha256=hashlib.sha256(self.body).hexdigest(), size=len(self.body))
+        return Command(*arguments, prepare=partial(prepare or pin, pinned), **environment)
 
     @property
     def cached(self):
-        return [path.name for path in self.home.glob("earmark/*")]
+        return [path.name for path in self.home.rglob("*") if path.suffix in (".onnx", ".incomplete")]
 
 
-def pin(checksum):
+def pin(pinned):
     time.sleep = lambda seconds: None  # between the client's retries
-    model_file.SHA256 = checksum
+    model_file.EMBEDDING_MODEL = pinned
 
 
-def only_download(checksum):
-    pin(checksum)
+def only_download(pinned):
+    pin(pinned)
     raise SystemExit(not model_file.require_model())
 
 
@@ -89,7 +91,7 @@ def john(demo):
 
 def test_the_pinned_file_is_downloaded_once_and_anonymously(hub):
     assert hub.command(prepare=only_download).wait() == 0
-    assert (hub.home / "earmark" / FILE).read_bytes() == hub.body
+    assert next(hub.home.rglob(FILE)).read_bytes() == hub.body
     assert hub.cached == [FILE]
     assert {path for path, _ in hub.requests} == {f"/{REPOSITORY}/resolve/{REVISION}/{FILE}"}
     assert not any("Authorization" in headers for _, headers in hub.requests)
@@ -139,7 +141,7 @@ def test_auto_falls_back_after_one_try_with_one_line(hub, tmp_path, john, mood):
 def test_train_downloads_the_model_and_fusion_then_works_offline(hub, tmp_path, john, model):
     path, hub.body = tmp_path / "voices.db", model.read_bytes()
     Gallery(tmp_path / "tuning.db", model=model)
-    shutil.copytree(model_file.cache_folder(), hub.home / "earmark")  # so as not to tune the model again
+    shutil.copytree(cache_folder(), hub.home / "earmark")  # so as not to tune the model again
     del os.environ["EARMARK_MODEL"]
     Gallery(path).enroll("John", john[0])
     assert Gallery(path).method == "builtin"

@@ -1,7 +1,8 @@
-"""The mel filter bank, as Kaldi computes it: DC removal, pre-emphasis, Povey window, no dither."""
+"""The mel filter bank, as Kaldi computes it: DC removal, pre-emphasis, a window, and no dither."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -14,23 +15,31 @@ PREEMPHASIS = 0.97
 _GROUP = 16  # bins, one vector register of them
 _BLOCK = 96  # frames whose spectra stay in cache
 
+Window = Literal["povey", "hamming"]
+
 
 def mel(hertz: Array | float) -> Array:
+    """Frequencies on the mel scale."""
     return np.asarray(1127 * np.log1p(np.asarray(hertz) / 700))
 
 
 @dataclass(frozen=True)
 class FilterBank:
-    """`bins` triangles from `low` to `high` Hz; any above half of `rate` stay empty."""
+    """A mel filter bank, which turns samples at `rate` Hz into a frame of `milliseconds` every 10 ms.
+
+    It has `bins` triangular filters from `low` to `high` Hz. Any that lie above half of `rate` stay empty.
+    """
 
     rate: int
     bins: int
     high: float
     low: float = 20.0
     milliseconds: int = 25
+    window: Window = "povey"
 
     @cached_property
     def centres(self) -> Array:
+        """Each filter's centre frequency, in Hz."""
         return np.asarray(700 * np.expm1(np.linspace(mel(self.low), mel(self.high), self.bins + 2)[1:-1] / 1127))
 
     def frames(self, samples: Array) -> Array:
@@ -40,13 +49,14 @@ class FilterBank:
         return as_strided(samples, (count, length), (hop * samples.strides[0], samples.strides[0]), False)
 
     def power(self, samples: Array) -> Array:
-        """Float32 [T, bins]."""
-        # The window is zero at a frame's first sample, so emphasising the whole signal once is exact.
+        """The power in each filter: float32 [T, bins]."""
+        # Kaldi emphasises each frame apart, which differs from emphasising the signal once only at its first sample.
         emphasised = np.zeros(len(samples), np.float32)
         np.multiply(samples[:-1], np.float32(-PREEMPHASIS), out=emphasised[1:])
         emphasised += samples
         frames = self.frames(emphasised)
         offsets = np.einsum("tn->t", self.frames(samples))[:, None] * ((1 - PREEMPHASIS) / len(self._window))
+        first_samples = (1 - PREEMPHASIS) * self.frames(samples)[:, 0] - offsets[:, 0]
         power = np.zeros((len(frames), self.bins), np.float32)
         padded = np.zeros((_BLOCK, self._size), np.float32)
         spectra: Array = np.empty((_BLOCK, self._size // 2 + 1), np.complex64)
@@ -54,6 +64,7 @@ class FilterBank:
             rows, count = slice(start, start + _BLOCK), min(_BLOCK, len(frames) - start)
             block = padded[:count]
             np.subtract(frames[rows], offsets[rows], out=block[:, : frames.shape[1]])
+            block[:, 0] = first_samples[rows]
             block *= self._padded_window
             # With the default norm NumPy would compute in float64.
             parts = np.fft.rfft(block, norm="forward", out=spectra[:count]).view(np.float32)
@@ -63,11 +74,13 @@ class FilterBank:
         return power
 
     def __call__(self, samples: Array) -> Array:
+        """The logarithm of `power`."""
         return np.asarray(np.log(np.maximum(self.power(samples), FLOOR)))
 
     @cached_property
     def _window(self) -> Array:
-        return np.hanning(self.rate * self.milliseconds // 1000) ** 0.85
+        length = self.rate * self.milliseconds // 1000
+        return np.hamming(length) if self.window == "hamming" else np.hanning(length) ** 0.85
 
     @cached_property
     def _size(self) -> int:
@@ -79,7 +92,7 @@ class FilterBank:
 
     @cached_property
     def _triangles(self) -> list[tuple[slice, slice, Array]]:
-        """In groups that each span few frequencies. A frequency has two rows, for its real and imaginary parts."""
+        """The filters, in groups that each span few frequencies. A frequency has a real and an imaginary row."""
         spacing = (mel(self.high) - mel(self.low)) / (self.bins + 1)
         distance = np.abs(mel(np.fft.rfftfreq(self._size, 1 / self.rate))[:, None] - mel(self.centres))
         triangles = np.repeat(np.maximum(0, 1 - distance / spacing) * self._size**2, 2, axis=0).astype(np.float32)

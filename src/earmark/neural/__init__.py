@@ -1,6 +1,17 @@
-"""The pretrained speaker embedding: CAM++ on ONNX Runtime."""
+"""Pretrained networks on ONNX Runtime: their files, and the speaker embedding."""
 
-from earmark.neural.model_file import find_model, require_model
+from earmark.neural.model_file import EMBEDDING_MODEL, SEGMENTATION_MODEL, PinnedModel, find_model, require_model
 from earmark.neural.network import Network
+from earmark.neural.runtime import open_session
+from earmark.neural.spec import ModelSpec
 
-__all__ = ["Network", "find_model", "require_model"]
+__all__ = [
+    "EMBEDDING_MODEL",
+    "SEGMENTATION_MODEL",
+    "ModelSpec",
+    "Network",
+    "PinnedModel",
+    "find_model",
+    "open_session",
+    "require_model",
+]

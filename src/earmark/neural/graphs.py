@@ -1,0 +1,63 @@
+"""Open a network's graph, in 8 bits where that is right and in float otherwise."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from earmark.arrays import Array
+from earmark.neural.cache import cache_folder, write_whole
+from earmark.neural.runtime import Session, open_session
+from earmark.neural.spec import ModelSpec
+
+log = logging.getLogger("earmark")
+
+_VERSION = 3  # Raise this when quantisation changes, so that cached graphs are made again.
+_PROBE_AGREEMENT = 0.99  # Processors differ by rounding alone, unless their 8-bit arithmetic overflows.
+
+
+def open_fastest(path: Path, spec: ModelSpec) -> tuple[Session, str]:
+    """A session of the network at `path`, and its form: "8-bit" or "float".
+
+    The 8-bit graph is made once and cached. A cache can move to another processor, in a shared home folder or an image,
+    so the graph is checked each time that it is opened, and made again if it fails. No failure is cached.
+    """
+    cached = cache_folder() / f"int8-{spec.checksum[:16]}-{_VERSION}.onnx"
+    if session := _open_checked(cached, spec):
+        return session, "8-bit"
+    from earmark.neural import quantisation
+
+    model = quantisation.load_float(path)
+    exact = open_session(model.SerializeToString())
+    spec.embed(exact, _probe(spec))
+    if not quantisation.is_campplus(model):
+        return exact, "float"
+    try:
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        log.info("Preparing the neural model's 8-bit form, once.")
+        graph = quantisation.quantise(model, spec, exact, cached.parent)
+        session = open_session(graph.SerializeToString())
+        graph.metadata_props.add(key="probe", value=spec.embed(session, _probe(spec)).tobytes().hex())
+        write_whole(cached, graph.SerializeToString())
+    except Exception as error:  # Whatever went wrong, the float graph still gives right answers.
+        log.warning("The neural model runs in float, which is slower, as its 8-bit form could not be made (%s).", error)
+        return exact, "float"
+    return session, "8-bit"
+
+
+def _open_checked(path: Path, spec: ModelSpec) -> Session | None:
+    """A session of a cached graph, if it gives here the embedding that it gave where it was made and tested."""
+    if path.is_file():
+        with suppress(Exception):  # ONNX Runtime's errors for a damaged file share no base class.
+            session = open_session(path)
+            expected = np.frombuffer(bytes.fromhex(session.get_modelmeta().custom_metadata_map["probe"]), np.float32)
+            if spec.embed(session, _probe(spec)) @ expected >= _PROBE_AGREEMENT:
+                return session
+    return None
+
+
+def _probe(spec: ModelSpec) -> Array:
+    """Half a second of made-up frames, with ripples as deep as those of speech."""
+    time, frequency = np.ogrid[:50, : spec.bins]
+    return np.asarray(4 * np.sin(time / 5) + 3 * np.sin(frequency * (0.8 + time / 200)), np.float32)
