@@ -3,6 +3,7 @@
 import http.client
 import io
 import json
+import mimetypes
 import os
 import re
 import shutil
@@ -35,6 +36,7 @@ from earmark.audio import read
 from earmark.server import Limits, Server
 
 TOKEN = "s3cret/+=(token)"
+READ_TOKEN = "only-asks"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
 EARMARK = [sys.executable, "-m", "earmark"]
 FORM = {"Content-Type": "multipart/form-data; boundary=b"}
@@ -56,11 +58,11 @@ def serving(gallery, **options):
 
 
 @contextmanager
-def command(*arguments, token=""):
+def command(*arguments, token="", workers=0):
     """`earmark serve` and its link. Afterwards `process.log` has everything else that it printed."""
     process = subprocess.Popen(
-        [*EARMARK, "serve", "--port", "0", "--method", "builtin", *arguments],
-        env=os.environ | {"EARMARK_TOKEN": token},
+        [*EARMARK, "serve", "--port", "0", "--method", "builtin", "--workers", str(workers), *arguments],
+        env=os.environ | {"EARMARK_TOKEN": token, "EARMARK_READ_TOKEN": READ_TOKEN},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -97,6 +99,12 @@ def john(demo):
 
 def upload(*paths):
     return [("audio", (path.name, path.read_bytes())) for path in paths]
+
+
+def operations(client):
+    """Each route of the OpenAPI description, as its method, an address for John, and its description."""
+    paths = client.get("/openapi.json").json()["paths"]
+    return [(method, path.replace("{name}", "John"), paths[path][method]) for path in paths for method in paths[path]]
 
 
 def eventually(condition):
@@ -160,7 +168,9 @@ def test_bad_audio_is_refused_with_the_cause(client, gallery, john, tmp_path, ki
     for route in "/identify", "/verify/John", "/timeline", "/explain", "/speakers/Nobody":
         response = client.post(route, files=files)
         assert (response.status_code, response.json()["path"]) == (422, kind)
-        assert (UNDECODABLE[kind][1] if kind in UNDECODABLE else "speech") in response.json()["error"]
+        cause = UNDECODABLE[kind][1].removeprefix("--") if kind in UNDECODABLE else "speech"
+        assert cause in response.json()["error"]
+        assert "--" not in response.json()["error"]
     assert len(gallery.speakers()) == 3
 
 
@@ -193,17 +203,76 @@ def test_silence_has_no_seconds_of_speech(client, john, tmp_path):
     ],
 )
 def test_wrong_requests(client, john, method, route, status, cause):
-    response = client.request(method, route, files=upload(john))
+    takes_audio = method == "POST" and not route.startswith("/merge")
+    response = client.request(method, route, files=upload(john) if takes_audio else None)
     assert response.status_code == status
     assert cause in response.json()["error"]
+    assert not re.search("--|`earmark ", response.json()["error"])
+
+
+def test_nothing_that_is_sent_is_ignored(copy, john):
+    before = copy.path.read_bytes()
+    with serving(copy) as client:
+        for method, path, operation in operations(client):
+            files = upload(john) if "requestBody" in operation else None
+            valid = {p["name"]: "Cori" for p in operation.get("parameters", []) if p["required"] and p["in"] == "query"}
+            for mistake in {"params": valid | {"recordng": 1}}, {"params": valid, "data": {"recording": 1}}:
+                response = client.request(method, path, files=files, **mistake)
+                assert response.status_code == 422, (method, path)
+                assert re.search("'record(i?)ng'|no form fields", response.json()["error"])
+        for mistake in (
+            {"params": "recording="},
+            {"params": "recording=1&recording=2"},
+            {"json": {"recording": 1}},
+            {"content": iter([b"recording=1"])},
+        ):
+            assert client.request("DELETE", "/speakers/John", **mistake).status_code == 422
+        assert client.get("/?from=a-newsletter").status_code == 200
+    assert copy.path.read_bytes() == before
+
+
+@pytest.mark.parametrize("slow", ["check", "enroll_all", "rename", "timeline"])
+def test_slow_work_holds_up_no_other_route(copy, demo, john, monkeypatch, slow):
+    requests = {
+        "check": ("GET", "/check", None),
+        "enroll_all": ("POST", "/speakers/Sam", upload(demo / "test" / "stranger.opus")),
+        "rename": ("PATCH", "/speakers/LJ?to=Linda", None),
+        "timeline": ("POST", "/timeline", upload(john)),
+        "identify": ("POST", "/identify", upload(john)),
+        "speakers": ("GET", "/speakers", None),
+        "health": ("GET", "/health", None),
+    }
+    entered, released, work = threading.Event(), threading.Event(), getattr(copy, slow)
+    monkeypatch.setattr(copy, slow, lambda *args, **k: entered.set() or (released.wait(60) and work(*args, **k)))
+
+    def status(method, path, files):
+        return client.request(method, path, files=files).status_code
+
+    with serving(copy) as client, ThreadPoolExecutor(1) as thread:
+        held = thread.submit(status, *requests.pop(slow))
+        assert entered.wait(60)
+        statuses = {status(*request) for request in requests.values()}
+        assert not held.done()
+        released.set()
+        assert statuses | {held.result()} == {200, 204}
+
+
+def test_the_page_runs_where_the_system_calls_scripts_text(gallery, monkeypatch):
+    """Python reads its media types from the registry on Windows, and some programs write wrong ones there."""
+    mimetypes.init()
+    for suffix in ".js", ".css", ".svg":
+        monkeypatch.setitem(mimetypes.types_map, suffix, "text/plain")
+    assert mimetypes.guess_type("main.js")[0] == "text/plain"
+    with serving(gallery) as client:
+        for name, kind in ("views/live.js", "text/javascript"), ("style.css", "text/css"), ("icon.svg", "image/svg"):
+            assert client.get(f"/page/{name}", headers={"Authorization": ""}).headers["Content-Type"].startswith(kind)
 
 
 def test_malformed_uploads(client, john):
     for request in (
         {},
-        {"content": john.read_bytes()},
         {"files": {"sound": b"x"}},
-        {"data": {"audio": str(john)}},  # text is never taken for a path
+        {"files": {"audio": (None, str(john))}},  # Text is never taken for a path.
         {"content": PART + b"cut short", "headers": FORM},
     ):
         response = client.post("/identify", **request)
@@ -271,8 +340,8 @@ def test_faults_of_the_server_are_5xx(copy, monkeypatch):
 
 def test_all_but_health_and_the_page_needs_the_token(client):
     api = client.get("/openapi.json").json()
-    routes = [(method, path.replace("{name}", "John")) for path in api["paths"] for method in api["paths"][path]]
-    assert len(routes) == 13
+    routes = [(method, path) for method, path, _ in operations(client)]
+    assert {("post", "/identify"), ("delete", "/speakers/John"), ("get", "/metrics")} < set(routes)
     assert api["components"]["securitySchemes"]["token"]["scheme"] == "bearer"
     for method, path in {*routes, ("get", "/openapi.json"), ("post", "/health")} - {("get", "/health")}:
         for wrong in b"", b"Bearer", b"Bearer wrong", b"Bearer \xe9", f"Basic {TOKEN}".encode():
@@ -379,7 +448,9 @@ def test_live_audio_is_guarded(client, options, status):
     assert refused.value.response.status_code == status
 
 
-@pytest.mark.parametrize(("query", "cause"), [("?rate=5", "sample rate"), ("?rate=fast", "rate"), ("", "binary")])
+@pytest.mark.parametrize(
+    ("query", "cause"), [("?rate=5", "sample rate"), ("?rate=fast", "rate"), ("?rat=8000", "'rat'"), ("", "binary")]
+)
 def test_live_mistakes_are_explained(client, query, cause):
     with listen(client, query, additional_headers=BEARER) as line:
         if not query:
@@ -433,6 +504,7 @@ def test_wrong_options_create_nothing(tmp_path):
             (["--port", str(taken.getsockname()[1])], "", "--port"),
             (["--cert", Path(__file__)], "", "PEM certificate"),
             ([], "two words", "no spaces"),
+            (["--allow-origin", "*"], "", "not an origin"),
         ):
             done = subprocess.run(
                 [*EARMARK, "serve", tmp_path / "new.db", "--method", "builtin", *options],

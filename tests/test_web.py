@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import threading
+from dataclasses import replace
 from urllib.parse import quote
 
 import numpy as np
@@ -12,13 +14,37 @@ pytest.importorskip("playwright.sync_api", reason="needs Playwright")
 
 from audio_kinds import int16, wav_bytes
 from playwright.sync_api import expect, sync_playwright
-from test_server import TOKEN, serving
+from test_server import READ_TOKEN, TOKEN, serving
 
-from earmark import Gallery
+from earmark import Gallery, Match
 from earmark.audio import read
+from earmark.explain import Explanation
+from earmark.gallery import Finding
+from earmark.timeline import Stream
 
 expect.set_options(timeout=60_000)
 QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+# Keeps each stream that the page opens, and lets a test delay it as a slow "Allow" would.
+WATCH_MICROPHONE = """
+    window.streams = [];
+    const getUserMedia = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+    navigator.mediaDevices.getUserMedia = async (wanted) => {
+        streams.push(await getUserMedia(wanted));
+        await window.allowed;
+        return streams.at(-1);
+    };
+"""
+PARTS_IN_STORAGE = """new Promise((resolve) => {
+    indexedDB.open("earmark").onsuccess = ({ target }) =>
+        (target.result.transaction("parts").objectStore("parts").count().onsuccess = (e) => resolve(e.target.result));
+})"""
+BROKEN_WORDS = """[...document.querySelectorAll("bdi")].flatMap(({ firstChild: text }) =>
+    [...text.data.matchAll(/\\w+/g)].filter((word) => {
+        const range = new Range();
+        range.setStart(text, word.index);
+        range.setEnd(text, word.index + word[0].length);
+        return range.getClientRects().length > 1;
+    }))"""
 
 
 def joined(path, sources):
@@ -53,11 +79,12 @@ def gallery(enrolled, tmp_path):
 @pytest.fixture
 def page(browser, gallery):
     """Opened by its link. No test may cause a script error, break the content policy, or reach another site."""
-    with serving(gallery) as client, browser.new_context(permissions=["microphone"]) as context:
+    with serving(gallery, read_token=READ_TOKEN) as client, browser.new_context(permissions=["microphone"]) as context:
         page, faults, requests = context.new_page(), [], []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
         page.on("request", lambda request: requests.append(request.url))
+        page.add_init_script(WATCH_MICROPHONE)
         page.goto(f"{client.base_url}#token={quote(TOKEN, safe='')}")
         expect(page.locator("#identify")).to_be_visible()
         yield page
@@ -90,6 +117,24 @@ def drop(view, *paths):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def until(page, script):
+    """Playwright's own wait evaluates text in the page, which the content policy forbids."""
+    for _ in range(1200):
+        if page.evaluate(script):
+            return
+        page.wait_for_timeout(50)
+    pytest.fail(f"never true: {script}")
+
+
+def microphone_goes_off(page):
+    until(page, "streams.length > 0 && streams.every((stream) => !stream.active)")
+
+
+def record(page, view, seconds=2):
+    button(page.locator(view), "Record").click()
+    expect(page.get_by_role("timer")).to_have_text(re.compile(f"0:(0[{seconds}-9]|[1-5].)"))
 
 
 def test_enrol_and_identify_by_microphone_and_keyboard(page, gallery):
@@ -144,7 +189,8 @@ def test_timeline_with_playback_on_a_phone(page, gallery, demo, tmp_path):
     with page.expect_file_chooser() as chooser:
         button(page.locator("#timeline"), "Choose a file").press("Enter")
     chooser.value.set_files(meeting)
-    expect(page.locator(".turns bdi, .turns i")).to_have_text([turn.speaker or "Unknown" for turn in turns])
+    names = [turn.speaker or re.compile("stranger|Not sure") for turn in turns]
+    expect(page.locator(".turns bdi, .turns i")).to_have_text(names)
     last = page.locator(".turns button").last
     last.press("Enter")
     expect(last).to_have_attribute("aria-current", "true")
@@ -158,9 +204,16 @@ def test_timeline_with_playback_on_a_phone(page, gallery, demo, tmp_path):
     assert [row["start"] for row in json.loads(saved.value.path().read_text())] == [turn.start for turn in turns]
 
 
-def test_live_names(page):
+def test_live_names_go_when_the_server_goes_silent(page, monkeypatch):
+    answering, feed = threading.Event(), Stream.feed
+    answering.set()
+    monkeypatch.setattr(Stream, "feed", lambda *arguments: answering.wait(60) and feed(*arguments))
     open_view(page, "Live")
     button(page, "Start listening").click()
+    expect(page.locator("#now strong")).to_have_text("John")
+    answering.clear()
+    expect(page.locator("#now strong")).to_have_text("No answer")
+    answering.set()
     expect(page.locator("#now strong")).to_have_text("John")
     button(page, "Stop listening").click()
     expect(page.locator("#now strong")).to_have_text("Not listening")
@@ -171,16 +224,16 @@ def test_managing_speakers_by_keyboard(page, gallery):
     names, dialog = page.locator("#roster bdi"), page.get_by_role("dialog")
 
     def act(speaker, action):
-        page.locator("summary", has_text=speaker).press("Enter")
+        page.locator("#roster summary", has_text=speaker).press("Enter")
         button(page, action).first.press("Enter")
 
     act("John", "Rename")
     dialog.get_by_label("New name").fill("..")
     page.keyboard.press("Enter")
     expect(names).to_have_text(["..", "Cori", "LJ"])
-    act("..", "Erase 1.opus")
-    button(dialog, "Remove").press("Enter")
-    expect(page.locator("summary").first).to_contain_text("2 recordings")
+    act("..", f"Erase recording {gallery.recordings('..')[0].id}, 1.opus")
+    button(dialog, "Erase").press("Enter")
+    expect(page.locator("#roster summary").first).to_contain_text("2 recordings")
     act("LJ", "Merge")
     dialog.get_by_role("combobox").select_option("Cori")
     button(dialog, "Merge").press("Enter")
@@ -203,3 +256,140 @@ def test_the_token_and_the_reference(page):
         page.keyboard.press("Enter")
         expect(page.get_by_text("not accepted" if token == "wrong" else "POST /identify")).to_be_visible()
     expect(page.locator("#roster li")).to_have_count(3)
+    rename = page.locator("article", has_text="PATCH /speakers/{name}")
+    expect(rename.locator("dl").first.locator("dt")).to_have_text(["name in the path", "to in the query"])
+    expect(rename.locator("pre").first).to_contain_text(re.compile(r'curl -X PATCH ".*/speakers/Ann\?to=Anna"'))
+    expect(rename.locator("summary")).to_contain_text("404, 409")
+
+
+def test_the_read_only_token_gets_a_page_that_only_asks(page, demo):
+    page.evaluate("token => { sessionStorage.token = token; location.hash = 'enrol'; }", READ_TOKEN)
+    page.reload()
+    expect(page.locator("#identify")).to_be_visible()
+    expect(page.locator("#speakers")).to_be_hidden()
+    expect(page.get_by_role("link", name="Enrol")).to_have_count(0)
+    drop(page.locator("#identify"), demo / "test" / "John.opus")
+    expect(page.locator("#identify .headline strong")).to_have_text("John")
+
+
+def test_a_take_outlives_a_failed_upload_and_a_reload(page, gallery):
+    takes, warnings = page.locator("#takes li"), []
+    page.on("dialog", lambda dialog: warnings.append(dialog.type) or dialog.accept())
+    open_view(page, "Enrol")
+    page.get_by_label("Name", exact=True).fill("Jack")
+    record(page, "#enrol")
+    page.route("**/speakers/Jack*", lambda route: route.abort(), times=1)
+    button(page, "Stop").click()
+    expect(takes).to_contain_text("could not be used")
+    page.reload()
+    assert warnings == ["beforeunload"]
+    with page.expect_download() as saved:
+        button(takes, "Save").click()
+    assert len(read(saved.value.path()).samples) > 16000
+    button(takes, "Try again").click()
+    expect(page.locator("#enrol .status")).to_contain_text("1 recording added")
+    (stored,) = gallery.recordings("Jack")
+    assert re.fullmatch(r"microphone \d{4}-\d\d-\d\d \d\d\.\d\d\.\d\d\.webm", stored.path)
+    until(page, PARTS_IN_STORAGE + ".then((count) => count === 0)")
+    expect(takes).to_have_count(0)
+
+
+def test_a_meeting_is_kept_in_mid_take_and_after_its_timeline(page):
+    page.on("dialog", lambda dialog: dialog.accept())
+    open_view(page, "Timeline")
+    record(page, "#timeline", 3)
+    page.reload()
+    button(page, "Try again").click()
+    expect(page.locator(".turns li").first).to_be_visible()
+    expect(page.locator("#takes li")).to_contain_text("keeps no copy")
+    assert page.evaluate(PARTS_IN_STORAGE) > 0
+    button(page.locator("#takes"), "Discard").click()
+    until(page, PARTS_IN_STORAGE + ".then((count) => count === 0)")
+
+
+def test_leaving_enrol_in_mid_take_stores_nothing(page, gallery):
+    open_view(page, "Enrol")
+    page.get_by_label("Name", exact=True).fill("Jack")
+    record(page, "#enrol", 1)
+    open_view(page, "Identify")
+    expect(page.locator("#takes li")).to_contain_text("nothing has been enrolled")
+    microphone_goes_off(page)
+    assert len(gallery.speakers()) == 3
+
+
+@pytest.mark.parametrize(("view", "start"), [("Live", "Start listening"), ("Timeline", "Record")])
+def test_leaving_while_the_microphone_starts_turns_it_off(page, view, start):
+    open_view(page, view)
+    page.evaluate("() => { window.allowed = new Promise((resolve) => (window.allow = resolve)); }")
+    button(page, start).click()
+    until(page, "streams.length > 0")
+    open_view(page, "Identify")
+    page.evaluate("allow()")
+    microphone_goes_off(page)
+
+
+def test_files_dropped_during_an_enrolment_wait_their_turn(page, gallery, demo, monkeypatch):
+    gallery.remove("John")
+    released, enroll = threading.Event(), gallery.enroll_all
+    monkeypatch.setattr(gallery, "enroll_all", lambda *args, **options: released.wait(60) and enroll(*args, **options))
+    open_view(page, "Enrol")
+    for name, file in ("Jack", demo / "test" / "John.opus"), ("Sam", demo / "test" / "stranger.opus"):
+        page.get_by_label("Name", exact=True).fill(name)
+        drop(page.locator("#enrol"), file)
+    released.set()
+    expect(page.locator("#enrol .good")).to_contain_text(["Jack has", "Sam has"])
+    assert [row.path for name in ("Jack", "Sam") for row in gallery.recordings(name)] == ["John.opus", "stranger.opus"]
+
+
+def test_a_dropped_folder_is_called_a_folder(page, demo):
+    box, tools = page.locator("#identify .source").bounding_box(), page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(demo / "enroll")], "dragOperationsMask": 1}
+    for kind in "dragEnter", "dragOver", "drop":
+        tools.send("Input.dispatchDragEvent", {"type": kind, "x": box["x"] + 9, "y": box["y"] + 9, "data": data})
+    expect(page.locator("#identify .error")).to_contain_text("enroll is a folder")
+
+
+def test_the_list_of_speakers_leads_to_no_mistakes(page, gallery, demo, monkeypatch):
+    gallery.enroll("Sam", demo / "test" / "stranger.opus")
+    (only,) = gallery.recordings("Sam")
+    monkeypatch.setattr(gallery, "check", lambda: [Finding("mislabelled", "Sam", "a stray", only.id)])
+    open_view(page, "Enrol")
+    name, dialog = page.get_by_label("Name", exact=True), page.get_by_role("dialog")
+    name.fill("LJ")
+    page.locator("#roster summary", has_text="LJ").click()
+    button(page, "Merge").click()
+    button(dialog, "Merge").click()
+    expect(dialog.get_by_role("combobox")).to_have_value("")
+    dialog.get_by_role("combobox").select_option("Cori")
+    button(dialog, "Merge").click()
+    expect(name).to_have_value("Cori")
+
+    button(page, "Check").click()
+    expect(page.locator("#findings")).to_have_text("a stray")
+    page.locator("#roster summary", has_text="Sam").click()
+    expect(page.locator("details[open] .stored")).to_contain_text(f"Recording {only.id}")
+    expect(page.locator("#findings")).to_have_text("a stray")
+    page.get_by_role("button", name="Erase recording").click()
+    expect(dialog).to_contain_text("so Sam is removed too")
+    button(dialog, "Erase").click()
+    expect(page.locator("#roster bdi")).to_have_text(["Cori", "John"])
+    expect(page.locator("#findings")).to_be_empty()
+
+
+def test_answers_in_words_on_a_phone(page, gallery, demo, monkeypatch):
+    john, name = demo / "test" / "John.opus", "Maximiliane Featherstonehaugh"
+    gallery.rename("John", name)
+    match, match_json, explanation_json = gallery.identify(john), Match.as_json, Explanation.as_json
+    monkeypatch.setattr(Match, "as_json", lambda self: match_json(self) | {"note": "a remark"})
+    monkeypatch.setattr(Explanation, "as_json", lambda self: explanation_json(self) | {"summary": "In plain words."})
+    page.set_viewport_size({"width": 390, "height": 800})
+    for probability, words in (0.04, "A stranger"), (0.87, f"Not sure; probably {name}"):
+        answer = replace(match, speaker=None, probability=probability)
+        monkeypatch.setattr(gallery, "identify", lambda *_, answer=answer, **__: answer)
+        drop(page.locator("#identify"), john)
+        expect(page.locator("#identify .headline strong")).to_have_text(words)
+    expect(page.locator("#identify .note")).to_have_text("a remark")
+    expect(page.locator(".why p").first).to_have_text("In plain words.")
+    assert page.locator(".why img").bounding_box()["width"] >= 700
+    assert page.evaluate(BROKEN_WORDS) == []
+    assert fits(page)

@@ -1,7 +1,12 @@
-"""A gallery over HTTP, with a web page. Needs the extra `server`."""
+"""A gallery over HTTP, with a web page. It needs the extra `server`.
+
+A request passes through `monitoring` (the log and the metrics), `guard` (host, origin, token and limits), `routing`
+(permission and parameters) and `uploads` (the body) to one of the `routes`, which gives its work to `workers`.
+"""
 
 from earmark.server.app import create_app
 from earmark.server.guard import Limits
-from earmark.server.running import Server
+from earmark.server.listener import Server
+from earmark.server.workers import Workers
 
-__all__ = ["Limits", "Server", "create_app"]
+__all__ = ["Limits", "Server", "Workers", "create_app"]

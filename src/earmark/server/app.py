@@ -1,82 +1,66 @@
-"""The application: routes, the page, and the guard around them."""
+"""The application: the routes, and the middleware around them."""
 
 from collections.abc import Collection
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any
 
-from fastapi import FastAPI, HTTPException, WebSocket
-from starlette.requests import HTTPConnection
-from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.staticfiles import StaticFiles
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError, WebSocketRequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 
-from earmark.errors import GalleryError
 from earmark.gallery import Gallery
-from earmark.server import asking, keeping, live
-from earmark.server.answers import EXPECTED, Problem, refusal
-from earmark.server.guard import Guard, Limits, require_token
-from earmark.server.lanes import Lane
-from earmark.server.parameters import MOST_FIELDS
-
-_PAGE = Path(__file__).with_name("page")
-_DESCRIPTION = (
-    "Send `Authorization: Bearer TOKEN` with every request but `/health`. For live audio, open a WebSocket to "
-    "`/listen?rate=16000` and send 16-bit little-endian mono samples, then the text `end`. "
-    "This is not authentication: a replayed or cloned voice passes."
-)
+from earmark.server.access import Access
+from earmark.server.errors import CatchAll, answer_error
+from earmark.server.guard import Guard, Limits
+from earmark.server.monitoring import Metrics, Monitor
+from earmark.server.openapi import DESCRIPTION
+from earmark.server.routes import live, page, recognition, speakers, status
+from earmark.server.routing import StrictRoute
+from earmark.server.workers import Dispatcher, Workers
 
 
-class _App(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        """The guard checks the token before FastAPI sees a request, so FastAPI has to be told of it."""
-        schema = super().openapi()
-        schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
-        return schema | {"security": [{"token": []}]}
+def create_app(
+    gallery: Gallery,
+    token: str,
+    hosts: Collection[str] = (),
+    limits: Limits | None = None,
+    *,
+    read_token: str | None = None,
+    origins: Collection[str] = (),
+    workers: Workers | None = None,
+) -> FastAPI:
+    """The ASGI application that serves a gallery.
 
-
-def create_app(gallery: Gallery, token: str, hosts: Collection[str] = (), limits: Limits | None = None) -> FastAPI:
-    """`hosts` are the names that the server goes by, besides localhost and its addresses."""
-    limits, probing = limits or Limits(), Lane(1)
-    app = _App(
+    `hosts` are the names that the server goes by, besides localhost and its addresses. `read_token` can ask, but not
+    change or list anything. Pages of the sites in `origins` may call it. Without `workers`, all work runs on threads.
+    """
+    access, metrics = Access(token, read_token, hosts, origins), Metrics()
+    app = FastAPI(
         title="earmark",
         version=version("earmark"),
-        description=_DESCRIPTION,
-        docs_url=None,  # FastAPI's own pages load scripts from other sites
-        redoc_url=None,
+        description=DESCRIPTION,
+        openapi_url=None,  # This also turns off FastAPI's own pages, which load scripts from other sites.
         redirect_slashes=False,
-        responses={"4XX": {"model": Problem}, "5XX": {"model": Problem}},
         generate_unique_id_function=lambda route: route.name,
-        form_limits={"max_files": 1, "max_fields": MOST_FIELDS},
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.add_middleware(Guard, require_token(token), hosts, limits)
-    for kind in *EXPECTED, Exception:
-        app.add_exception_handler(kind, _refuse)  # type: ignore[arg-type]
-    for routes in asking, keeping, live:
-        routes.add_routes(app, gallery)
+    app.router.route_class = StrictRoute
+    recognition.add_routes(app, Dispatcher(gallery, workers))
+    speakers.add_routes(app, gallery, metrics)
+    live.add_routes(app, gallery)
+    status.add_routes(app, gallery, metrics)
+    page.add_routes(app)
 
-    @app.get("/health", openapi_extra={"security": []})
-    async def health() -> dict[str, str]:
-        """Say that the server is up, and which method it uses. Needs no token."""
-        try:
-            return {"status": "ok", "method": await probing(lambda: gallery.method)}
-        except GalleryError:  # its message has a path, and anyone may ask
-            raise HTTPException(503, "the gallery cannot be read; `GET /speakers` gives the cause") from None
-
-    @app.get("/", include_in_schema=False)
-    def page() -> Response:
-        return HTMLResponse((_PAGE / "index.html").read_bytes())
-
-    @app.get("/docs", include_in_schema=False)
-    def docs() -> Response:
-        return RedirectResponse("./#api")
-
-    app.mount("/page", StaticFiles(directory=_PAGE))
+    for kind in HTTPException, RequestValidationError, WebSocketRequestValidationError:
+        app.add_exception_handler(kind, answer_error)  # type: ignore[arg-type]
+    cors = Middleware(
+        CORSMiddleware, access.origins, ["*"], ["Authorization", "Content-Type"], expose_headers=["Retry-After"]
+    )
+    app.user_middleware = [
+        Middleware(Monitor, app.routes, metrics),
+        *([cors] if origins else []),
+        Middleware(Guard, access, limits or Limits()),
+        Middleware(CatchAll),
+    ]
     return app
-
-
-async def _refuse(connection: HTTPConnection, error: Exception) -> Response | None:
-    if isinstance(connection, WebSocket):
-        await live.fail(connection, error)
-        return None
-    return refusal(error)

@@ -36,7 +36,7 @@ export async function call(method, path, { files = [], ...query } = {}) {
   for (const file of files) body.append("audio", file);
   const headers = { Authorization: `Bearer ${token()}` };
   const response = await fetch(`${path}?${new URLSearchParams(query)}`, { method, body, headers }).catch(() => {
-    throw new Error(`The server did not answer. Is it still running${body ? ", and is the file readable" : ""}?`);
+    throw new Error("The server did not answer. Check the connection, and that it is still running.");
   });
   if (response.status === 401) {
     await askForToken();
@@ -44,7 +44,8 @@ export async function call(method, path, { files = [], ...query } = {}) {
   }
   const answer = await (response.headers.get("content-type") === "application/json" ? response.json() : response.blob());
   if (response.ok) return answer;
-  throw new Error((answer.failures ?? [answer]).map(complaint).join("\n") || `The server answered ${response.status}.`);
+  const message = (answer.failures ?? [answer]).map(complaint).join("\n") || `The server answered ${response.status}.`;
+  throw Object.assign(new Error(message), { status: response.status });
 }
 
 export const complaint = ({ path, error }) => (path ? `${path}: ${error}` : error);

@@ -21,6 +21,13 @@ export function clock(time) {
   return minutes < 60 ? `${minutes}:${two(whole)}` : `${Math.floor(minutes / 60)}:${two(minutes)}:${two(whole)}`;
 }
 
+// Local time as 2027-01-31 14:05, which sorts and reads alike everywhere.
+export function dateAndTime(moment, withSeconds = false) {
+  const date = new Date(moment);
+  const local = new Date(date - 60_000 * date.getTimezoneOffset());
+  return local.toISOString().slice(0, withSeconds ? 19 : 16).replace("T", " ");
+}
+
 // Steps of the golden angle keep everyone's hue apart. Strangers (null) are grey.
 const hues = new Map();
 export function tint(name) {
@@ -32,7 +39,7 @@ export function tint(name) {
 export const avatar = (name) =>
   el("span", { className: "avatar", ariaHidden: "true", style: tint(name) }, [...(name ?? "?")][0].toUpperCase());
 
-export const label = (name) => (name === null ? el("i", {}, "Unknown") : el("bdi", {}, name));
+export const label = (name) => (name === null ? el("i", {}, "No name") : el("bdi", {}, name));
 
 export const headline = (name, title, detail) =>
   el("div", { className: "headline" }, avatar(name), el("div", {}, el("strong", {}, title), el("p", {}, detail)));

@@ -1,22 +1,33 @@
 // Starts the page, and shows the view that the address names.
+//
+// A view is a <section class="view"> in index.html, with a link in <nav> and a module in views/ that is imported here.
+// Its section gets the events "show" and "leave". The class "full-token" hides a part from the read-only token.
 
 import { call, takeToken } from "./api.js";
 import { $, report } from "./dom.js";
-import "./enrol.js";
-import "./identify.js";
-import "./live.js";
-import { showReference } from "./reference.js";
-import { refresh, speakers } from "./speakers.js";
-import "./timeline.js";
+import { readOnly, refresh, speakers } from "./speakers.js";
+import { restoreTakes } from "./takes.js";
+import "./views/enrol.js";
+import "./views/identify.js";
+import "./views/live.js";
+import "./views/reference.js";
+import "./views/timeline.js";
 
-const views = [...document.querySelectorAll(".view")];
+let current;
 
 function route() {
-  const view = views.find(({ id }) => location.hash === `#${id}`) ?? $(speakers?.length ? "#identify" : "#enrol");
-  for (const other of views) other.hidden = other !== view;
+  const views = [...document.querySelectorAll(readOnly ? ".view:not(.full-token)" : ".view")];
+  const view = views.find(({ id }) => location.hash === `#${id}`) ?? $(speakers?.length === 0 ? "#enrol" : "#identify");
+  if (view === current) return;
+  if (current) {
+    current.hidden = true;
+    for (const audio of current.querySelectorAll("audio")) audio.pause();
+    current.dispatchEvent(new Event("leave"));
+  }
+  current = view;
+  view.hidden = false;
+  view.dispatchEvent(new Event("show"));
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${view.id}` ? "page" : null;
-  for (const audio of document.querySelectorAll(".view[hidden] audio")) audio.pause();
-  if (view.id === "api") showReference();
   scrollTo(0, 0);
 }
 
@@ -28,6 +39,7 @@ addEventListener("focus", () => refresh().catch(() => {}));
 for (const kind of ["dragover", "drop"]) addEventListener(kind, (event) => event.preventDefault());
 
 takeToken();
+restoreTakes();
 await report($("#speakers"), "", async () => {
   await refresh();
   $("#method").textContent = `Method: ${(await call("GET", "health")).method} ·`;

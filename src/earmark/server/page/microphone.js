@@ -8,7 +8,8 @@ const CAUSES = {
 
 // `onChunk` gets 16-bit samples and their loudness, from 0 to 1, some twenty times a second.
 export async function openMicrophone(onChunk) {
-  if (!navigator.mediaDevices) throw new Error("Browsers offer the microphone only over HTTPS. Serve with --cert.");
+  if (!navigator.mediaDevices)
+    throw new Error("Browsers offer the microphone only over HTTPS, which this server is not using.");
   const stream = await navigator.mediaDevices.getUserMedia({ audio: RAW }).catch((error) => {
     throw new Error(CAUSES[error.name] ?? `The microphone could not be opened: ${error.message}`);
   });

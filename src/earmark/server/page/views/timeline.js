@@ -1,19 +1,20 @@
 // Who spoke when: a lane for each speaker and a list of turns, both tied to the player.
 
-import { call } from "./api.js";
-import { $, asFile, avatar, clock, counted, download, el, forget, label, line, media, percent, tint } from "./dom.js";
-import { attachSource } from "./source.js";
+import { verdict } from "../answers.js";
+import { call } from "../api.js";
+import { $, asFile, avatar, clock, counted, download, el, forget, label, line, media, percent, tint } from "../dom.js";
+import { attachSource } from "../source.js";
 
 const section = $("#timeline");
 const result = $(".result", section);
 
-async function use(files) {
+async function use(files, { speaker: _, ...options }) {
   forget(result);
-  const turns = await call("POST", "timeline", { files });
+  const turns = await call("POST", "timeline", { files, ...options });
   if (!turns.length) return line("note", "No turn was long enough to name.");
   const audio = media("audio", files[0], { controls: true, ariaLabel: files[0].name });
   const bySpeaker = Map.groupBy(turns, (turn) => turn.speaker);
-  const end = turns.at(-1).end;
+  const end = turns.reduce((latest, turn) => Math.max(latest, turn.end), 0);
   const share = (time) => `${(100 * time) / end}%`;
 
   function play(time) {
@@ -40,7 +41,7 @@ async function use(files) {
       "button",
       { onclick: () => play(turn.start), style: tint(turn.speaker) },
       avatar(turn.speaker),
-      label(turn.speaker),
+      verdict(turn),
       turn.speaker !== null && el("small", {}, percent(turn.probability)),
       el("span", { className: "muted" }, `${clock(turn.start)} – ${clock(turn.end)}`),
     ),
@@ -64,4 +65,4 @@ async function use(files) {
   return line("good", `${counted(turns.length, "turn")} in ${files[0].name}. Choose one to hear it.`);
 }
 
-attachSource(section, { doing: "Following the conversation…", use, longest: 4 * 3600 });
+attachSource(section, { doing: "Following the conversation…", use, keepsTakes: true, longest: 4 * 3600 });

@@ -10,17 +10,20 @@ from pathlib import Path
 
 import uvicorn
 
-from earmark.data import DEMO
 from earmark.errors import EarmarkError, UsageError
 from earmark.gallery import Gallery
 from earmark.server.app import create_app
 from earmark.server.guard import Limits
+from earmark.server.workers import Workers, warm_up
 
-_MOST_CONNECTIONS = 1000  # idle and refused ones too; those at work are held to `Limits`
+_MOST_CONNECTIONS = 1000  # This counts idle and refused ones too. `Limits` bounds those at work.
 
 
 class Server:
-    """Takes its port at once, so that a wrong option fails before any slow work. Port 0 picks a free one."""
+    """An HTTP server for one gallery: call `prepare`, then `run`.
+
+    It takes its port at once, so that a wrong option fails before any slow work. Port 0 picks a free one.
+    """
 
     def __init__(self, host: str, port: int, cert: Path | None = None, key: Path | None = None) -> None:
         self._tls = _tls(cert, key)
@@ -39,13 +42,24 @@ class Server:
         shown = machine if reach.is_unspecified else f"[{host}]" if ":" in host else host
         self.url = f"http{'s' if self._tls else ''}://{shown}:{port}/"
 
-    def prepare(self, gallery: Gallery, token: str, hosts: Collection[str] = (), limits: Limits | None = None) -> None:
-        """Loads and exercises the models, so that the first caller does not wait for them."""
-        limits, tls = limits or Limits(), self._tls
+    def prepare(
+        self,
+        gallery: Gallery,
+        token: str,
+        hosts: Collection[str] = (),
+        limits: Limits | None = None,
+        *,
+        read_token: str | None = None,
+        origins: Collection[str] = (),
+        workers: Workers | None = None,
+    ) -> None:
+        """Load the models and start the workers, so that the first caller does not wait. See `create_app`."""
+        limits, tls, hosts = limits or Limits(), self._tls, [*self._names, *hosts]
         config = uvicorn.Config(
-            create_app(gallery, token, [*self._names, *hosts], limits),
+            create_app(gallery, token, hosts, limits, read_token=read_token, origins=origins, workers=workers),
+            log_config=None,
             log_level="warning",
-            access_log=False,  # addresses hold people's names
+            access_log=False,  # It would log addresses, which hold people's names.
             proxy_headers=False,
             server_header=False,
             limit_concurrency=_MOST_CONNECTIONS,
@@ -54,17 +68,21 @@ class Server:
             ws_per_message_deflate=False,
             ssl_context_factory=(lambda *_: tls) if tls else None,
         )
-        self._uvicorn = uvicorn.Server(config)
-        if gallery.speakers():
-            gallery.identify(DEMO / "test" / "John.opus")
+        self._uvicorn, self._workers = uvicorn.Server(config), workers
+        warm_up(gallery)  # This comes first, so that the workers find any models that had to be rebuilt.
+        if workers:
+            workers.start()
 
     def run(self) -> None:
-        """Until interrupted, or until another thread calls `stop`."""
-        gc.freeze()  # what is loaded by now stays, and collections need not walk it
+        """Serve until interrupted, or until another thread calls `stop`."""
+        gc.freeze()  # What is loaded by now stays, so the garbage collector need not walk it.
         with self._socket, suppress(KeyboardInterrupt):
             self._uvicorn.run([self._socket])
+        if self._workers:
+            self._workers.close()
 
     def stop(self) -> None:
+        """Make `run` return once the requests in hand are answered."""
         self._uvicorn.should_exit = True
 
 

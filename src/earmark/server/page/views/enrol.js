@@ -1,15 +1,15 @@
 // Enrolling, with a meter of the speech that the server has found.
 
-import { call, complaint, named } from "./api.js";
-import { $, counted, line, seconds } from "./dom.js";
-import { attachSource } from "./source.js";
-import { refresh, speakers } from "./speakers.js";
+import { call, complaint, named } from "../api.js";
+import { $, counted, line, seconds } from "../dom.js";
+import { attachSource } from "../source.js";
+import { refresh, speakers } from "../speakers.js";
 
 const input = $("#name");
 const name = () => input.value.normalize().trim();
 let recording = false;
 let measuring = false;
-let fresh = 0; // seconds of speech in the recording under way
+let fresh = 0; // These are the seconds of speech in the take under way.
 
 function showMeter() {
   const total = fresh + (speakers?.find(({ speaker }) => speaker === name())?.speech_seconds ?? 0);
@@ -29,9 +29,9 @@ async function onProgress(file) {
   showMeter();
 }
 
-async function use(files) {
-  const done = await call("POST", named("speakers", name()), { files });
-  await refresh();
+async function use(files, { speaker, ...options }) {
+  const done = await call("POST", named("speakers", speaker), { files, ...options });
+  await refresh().catch(() => {}); // The enrolment stands even if the list cannot be fetched.
   const repeats = done.repeats ? `, ${done.repeats} there already` : "";
   const standing = `${done.speaker} has ${seconds(done.speech_seconds)} of speech: ${done.advice}.`;
   return [
@@ -41,11 +41,16 @@ async function use(files) {
   ];
 }
 
-function ready() {
+function speaker() {
   input.value = name();
-  return input.reportValidity();
+  input.reportValidity();
+  return input.value;
 }
 
-attachSource($("#enrol"), { doing: "Learning the voice…", use, ready, onProgress, longest: 120, multiple: true });
+attachSource($("#enrol"), { doing: "Learning the voice…", use, speaker, onProgress, longest: 120, multiple: true });
 input.oninput = showMeter;
 addEventListener("speakers", showMeter);
+// The old name, left in the box, would be enrolled anew as a second person.
+addEventListener("renamed", ({ detail: { from, to } }) => {
+  if (name() === from) input.value = to;
+});

@@ -1,0 +1,108 @@
+// The microphone, streamed to the server.
+
+import { isUnsure } from "../answers.js";
+import { socket } from "../api.js";
+import { $, el, headline, label, percent, report, tint } from "../dom.js";
+import { openMicrophone } from "../microphone.js";
+import { refresh } from "../speakers.js";
+
+const TRAIL = 120; // updates
+const MOST_UNSENT = 1 << 20; // bytes
+// The server answers four times a second, even in silence. After these milliseconds with no answer, the last name is
+// taken down; and after these, listening ends.
+const STALE = 2000;
+const LOST = 15_000;
+const button = $("#listen");
+const now = $("#now");
+let listening = null;
+let shown;
+
+// Only a change is written, or a screen reader would repeat the name at every update.
+function display(key, name, title, detail) {
+  if (key !== shown) now.replaceChildren(headline(name, title, ""));
+  shown = key;
+  Object.assign($("p", now), { textContent: detail, ariaHidden: "true" });
+}
+
+function show({ speaking, speaker, probability }) {
+  if (!speaking) display("quiet", null, "Listening…", "Nobody is speaking");
+  else if (speaker === null) {
+    const unsure = isUnsure({ speaker, probability });
+    display(`unnamed ${unsure}`, null, unsure ? "Not sure yet" : "No name yet", unsure ? "Probably someone enrolled" : "Perhaps a stranger");
+  } else display(`named ${speaker}`, speaker, label(speaker), `Probability ${percent(probability)}`);
+  $("#trail").append(el("i", { className: speaking ? "" : "quiet", style: tint(speaker) }));
+  if ($("#trail").children.length > TRAIL) $("#trail").firstChild.remove();
+}
+
+function setListening(on) {
+  button.textContent = on ? "Stop listening" : "Start listening";
+  button.classList.toggle("on", on);
+  now.style.setProperty("--level", 0);
+  if (on) display("starting", null, "Starting…", "Waiting for the server and the microphone");
+  else display("off", null, "Not listening", "The microphone is off");
+}
+
+// Every wait here also ends when `signal` aborts, so that neither a silent server nor an unanswered request for the
+// microphone keeps it on.
+async function listen(signal) {
+  let connection, microphone, stale, lost, fail;
+  let over = false;
+  const ended = new Promise((resolve, reject) => {
+    signal.onabort = () => resolve();
+    fail = (message) => reject(new Error(message));
+  });
+
+  function expectAnswer() {
+    clearTimeout(stale);
+    clearTimeout(lost);
+    stale = setTimeout(() => display("stale", null, "No answer", "Waiting for the server…"), STALE);
+    lost = setTimeout(() => fail("The server has stopped answering, so the microphone is off."), LOST);
+  }
+
+  function send(samples, level) {
+    if (connection?.readyState !== WebSocket.OPEN) return;
+    now.style.setProperty("--level", level);
+    if (connection.bufferedAmount > MOST_UNSENT) fail("The server is not keeping up, so the microphone is off.");
+    else connection.send(samples);
+  }
+
+  async function start() {
+    await refresh(); // This asks for the token if need be, which a WebSocket cannot.
+    if (over) return;
+    microphone = await openMicrophone(send);
+    if (over) return microphone.close();
+    microphone.stream.getTracks()[0].onended = () => fail("The microphone went away.");
+    connection = socket(`listen?rate=${microphone.rate}`);
+    connection.onmessage = ({ data }) => {
+      const update = JSON.parse(data);
+      if (update.error) return fail(update.error);
+      expectAnswer();
+      show(update);
+    };
+    connection.onclose = () => fail("The connection closed. The server may be busy, or stopped.");
+    show({ speaking: false, speaker: null });
+    expectAnswer();
+  }
+
+  setListening(true);
+  start().catch((error) => fail(error.message));
+  try {
+    await ended;
+  } finally {
+    over = true;
+    clearTimeout(stale);
+    clearTimeout(lost);
+    microphone?.close();
+    connection?.close();
+    setListening(false);
+  }
+}
+
+button.onclick = async () => {
+  if (listening) return listening.abort();
+  listening = new AbortController();
+  await report($("#live"), "", () => listen(listening.signal));
+  listening = null;
+};
+$("#live").addEventListener("leave", () => listening?.abort());
+setListening(false);
