@@ -6,7 +6,14 @@ import json
 import subprocess
 import sys
 
+import av
+import numpy as np
 import pytest
+from audio_kinds import encode
+
+from earmark import Gallery
+from earmark.audio import read
+from earmark.cli.output import show
 
 
 def test_from_a_folder_to_names(cli, demo, tmp_path):
@@ -81,6 +88,51 @@ def test_wrong_usage_creates_nothing(cli, demo, tmp_path, options):
     run = cli("enroll", tmp_path / "voices.db", demo / "enroll", *options)
     assert (run.status, run.out, list(tmp_path.iterdir())) == (2, "", [])
     assert run.err.startswith("error: ")
+
+
+def test_enrolling_a_timeline_leaves_out_strangers(cli, gallery, demo, tmp_path):
+    talk = np.concatenate([read(demo / f"test/{voice}.opus").samples for voice in ("John", "stranger")])
+    encode(tmp_path / "talk.wav", talk, 16000)
+    table = cli("timeline", gallery.path, tmp_path / "talk.wav", "--csv").out
+    assert ",unknown," in table
+    (tmp_path / "turns.csv").write_text(table)
+    run = cli("enroll", tmp_path / "new.db", tmp_path / "turns.csv", "--json")
+    assert (run.status, [row["speaker"] for row in run.rows]) == (0, ["John"])
+    assert "of strangers" in run.err
+
+
+def test_a_person_called_unknown_can_still_be_kept_and_exported(cli, gallery, demo, tmp_path):
+    gallery.rename("LJ", "unknown")
+    assert cli("enroll", gallery.path, demo / "test/LJ.opus", "--speaker", "unknown").status == 0
+    assert cli("verify", gallery.path, "unknown", demo / "test/LJ.opus").status == 0
+    copy = Gallery(tmp_path / "copy.db", "builtin")
+    copy.enroll_all(gallery.export(tmp_path / "export"))
+    assert {s.speaker: s.recordings for s in copy.speakers()} == {"Cori": 3, "John": 3, "unknown": 4}
+
+
+def test_every_command_that_reads_audio_takes_a_track(cli, gallery, demo, tmp_path, monkeypatch):
+    path = tmp_path / "tracks.mka"
+    with av.open(path, "w", "matroska") as output:
+        streams = {voice: output.add_stream("flac", 16000, layout="mono") for voice in ("Cori", "John")}
+        for voice, stream in streams.items():
+            frame = av.AudioFrame.from_ndarray(read(demo / f"test/{voice}.opus").samples[None], "fltp", "mono")
+            frame.sample_rate, frame.pts = 16000, 0
+            output.mux(stream.encode(frame) + stream.encode(None))
+    monkeypatch.chdir(tmp_path)
+    assert cli("identify", gallery.path, path, path).err.count("tracks 0, 1 are mixed") == 1
+    for command, source in ("identify", path), ("timeline", path), ("explain", path), ("listen", "-"):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(path.read_bytes()))))
+        rows = cli(command, gallery.path, source, "--track", 1, "--json").rows
+        assert {row["speaker"] for row in rows} - {None} == {"John"}, command
+    assert [cli("verify", gallery.path, "John", path, "--track", track).status for track in (0, 1, 2)] == [3, 0, 1]
+    assert "only 2 sound tracks" in cli("enroll", gallery.path, path, "--speaker", "John", "--track", 2).err
+    assert "only 2 sound tracks" in cli("align", path, "--out", "grids", "--text", "ma", "--track", 2).err
+
+
+@pytest.mark.parametrize("as_csv", [False, True])
+def test_tables_print_each_distinct_note_once(capsys, as_csv):
+    show([{"n": 1, "note": "a"}, {"n": 2}, {"n": 3, "note": "b"}, {"n": 4, "note": "a"}], {"n": None}, as_csv=as_csv)
+    assert capsys.readouterr() == ("n\n1\n2\n3\n4\n", "note: a\nnote: b\n")
 
 
 def test_the_demo(cli):

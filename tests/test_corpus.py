@@ -1,7 +1,7 @@
 import io
 import os
 import sys
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from earmark.corpus import Recording, recordings, speaker_name
+from earmark.corpus.paths import mirrored
 from earmark.errors import AudioError, ListError, UsageError
 
 STEREO = wav_bytes(np.tile(np.int16([8192, 16384]), 16000).tobytes(), 16000, 2)
@@ -118,6 +119,36 @@ def test_several_people_never_get_one_name(tmp_path):
     assert [r.speaker for r in listed(tmp_path, "path,speaker\na,Ann\nb,\n", speaker="Ann")] == ["Ann"] * 2
     with pytest.raises(UsageError, match="listed as 'Bo'"):
         listed(tmp_path, "path,speaker\na,Ann\nb,Bo\n", speaker="Ann")
+
+
+def test_rows_that_name_nobody_are_not_labelled_recordings(tmp_path, caplog):
+    content = "path,speaker\na,Ann\nb,unknown\nc,Unknown (SPEAKER_01)\nd,Unknown Soldier\n"
+    assert [r.speaker for r in listed(tmp_path, content, labelled=True)] == ["Ann", "Unknown Soldier"]
+    assert "left out 2 rows" in caplog.text
+    assert len(listed(tmp_path, content)) == len(listed(tmp_path, content, labelled=True, strangers=True)) == 4
+    with pytest.raises(ListError, match="no row names anybody"):
+        listed(tmp_path, "path,speaker\nb,unknown\n", labelled=True)
+    assert len(listed(tmp_path, "path,speaker\nb,unknown\n", labelled=True, speaker="unknown")) == 1
+
+
+def test_a_table_of_answers_keeps_its_channels_and_names(tmp_path):
+    header = "path,channel,speaker,accepted,probability,error\n"
+    content = header + "a,1,'=1+1,True,0.9,\nb,0,Bo,False,0.1,\nc,,,,,no such file\n"
+    assert listed(tmp_path, content, labelled=True) == [Recording(tmp_path / "a", "=1+1", channel=1)]
+    assert listed(tmp_path, "path,channel\na,1\n")[0].channel is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "paths", "expected"),
+    [
+        (PurePosixPath, ["/calls/may/a.wav", "/calls/mayor/a.wav"], ["may/a.wav", "mayor/a.wav"]),
+        (PurePosixPath, ["/a.wav"], ["a.wav"]),
+        (PureWindowsPath, ["C:/Calls/a.wav", "c:/calls/x/a.wav"], ["a.wav", "x/a.wav"]),
+        (PureWindowsPath, ["C:/x/a.wav", "D:/x/a.wav", "//nas/x/a.wav"], ["C/x/a.wav", "D/x/a.wav", "nas/x/a.wav"]),
+    ],
+)
+def test_outputs_mirror_folders_and_drives(kind, paths, expected):
+    assert [path.as_posix() for path in mirrored(list(map(kind, paths)))] == expected
 
 
 def test_kaldi(tmp_path):

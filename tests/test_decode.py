@@ -145,7 +145,8 @@ def test_long_files_stream_and_seek(clip, tmp_path):
     tracemalloc.stop()
     assert seconds == pytest.approx(1800)
     assert peak < 10e6
-    assert 1699 < next(container.blocks(path, 1700)).start <= 1700
+    with container.open_tracks(path, None) as (track,):
+        assert 1699 < next(track.blocks(1700)).start <= 1700
 
 
 def test_rate_and_layout_may_change_midway(clip):

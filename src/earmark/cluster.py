@@ -20,6 +20,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+from earmark.audio import drained
 from earmark.corpus import Recording
 from earmark.errors import ClusterError
 from earmark.parallel import Pool, Progress, one_blas_thread
@@ -66,6 +67,7 @@ class ClusterPool(Pool):
             raise
 
     def close(self) -> None:
+        """Leave the scheduler, which then forgets this pool's results."""
         self._client.close()
 
     def __enter__(self) -> Self:
@@ -264,19 +266,16 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             arguments = _portable(value.source), *labels
         else:  # one that is stored in a gallery reduces to its audio and labels
             arguments = tuple(value.__reduce__()[1])
-        return partial(Recording, title=value.name), arguments
+        return partial(Recording, title=value.name, track=value.track), arguments
 
 
 def _portable(source: Any) -> Any:
-    with suppress(OSError, ValueError):  # a bad source then fails on the worker, alone
-        if isinstance(source, str | os.PathLike):
+    """A source that means the same on another machine. A bad one then fails on the worker, alone."""
+    source = drained(source)
+    if hasattr(source, "read"):  # it could not be read
+        return io.StringIO() if isinstance(source, io.TextIOBase) else b""
+    if isinstance(source, str | os.PathLike):
+        with suppress(OSError, ValueError):
             path = Path(source).absolute()
-            if path.is_fifo():
-                return path.read_bytes()
             return path.resolve() if str(path.parent) in ("/dev", "/dev/fd") else path
-        if hasattr(source, "read"):
-            if hasattr(source, "seekable") and source.seekable():
-                source.seek(0)
-            data = source.read()
-            return data if isinstance(data, bytes) else io.StringIO()
-    return b"" if hasattr(source, "read") else source
+    return source

@@ -39,6 +39,7 @@ class Pool:
         return list(self.map(function, items, stage))
 
     def track(self, results: Iterable[R], total: int, stage: str) -> Iterable[R]:
+        """The same results, shown as the progress of `stage` while they are read."""
         return self.progress(results, total, stage) if self.progress and stage else results
 
     def _run(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

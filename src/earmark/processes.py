@@ -22,7 +22,10 @@ _function: Callable[[Any], Any]
 
 
 class ProcessPool(Pool):
-    """As with any multiprocessing, a script that uses it needs an `if __name__ == "__main__":` guard."""
+    """A `Pool` that runs long batches of files on processes, and all other work on threads.
+
+    As with any multiprocessing, a script that uses it needs an `if __name__ == "__main__":` guard.
+    """
 
     def _run(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         count = min(self.jobs, _MOST_PROCESSES, len(items) // FILES_A_PROCESS)

@@ -1,30 +1,35 @@
-"""Samples out of an audio or video file, through PyAV."""
+"""The sound tracks of an audio or video file, as blocks of samples on the player's clock."""
 
-import io
+import logging
 import os
-import shutil
-import stat
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import islice
-from pathlib import Path
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any, BinaryIO, NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from io import BufferedIOBase
+from itertools import chain, pairwise
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
-from av.audio.frame import format_dtypes
 from av.container import InputContainer
 
 from earmark.arrays import Array
+from earmark.audio import ogg
+from earmark.audio.clock import Clock
+from earmark.audio.files import Encoded, FileView, seekable
+from earmark.audio.frames import decoded_frames, frame_samples, unreadable
 from earmark.audio.limits import check_limits
+from earmark.audio.tracks import choose_tracks, is_decodable
 from earmark.errors import AudioError
 
-Encoded = str | os.PathLike[str] | BinaryIO | bytes
+log = logging.getLogger("earmark")
 
 BLOCK_SECONDS = 10
+_SPAN_BLOCK_SECONDS = 2  # short blocks waste less decoding past the end of a span
 _BLOCK_VALUES = 1 << 21  # caps a block of many channels at a high rate
 _RUN_IN_SECONDS = 0.5  # lossy decoders need some audio to settle after a seek
+_SILENCE_RATE = 16000  # silence at a higher rate would only be more to resample
 
 # Self-contained formats only: playlists, concat scripts and the like would open other files or addresses.
 _FORMATS = (
@@ -32,7 +37,7 @@ _FORMATS = (
     "mpc,mpc8,mpeg,mpegts,mulaw,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,sln,sox,tak,tta,voc,w64,wav,wv"
 )
 # FFmpeg searches the first packets of a WAV for hidden DTS, at a cost far above that of decoding them.
-OPTIONS = {"format_whitelist": _FORMATS, "max_probe_packets": "1", "max_size": "4096"}
+_OPTIONS = {"format_whitelist": _FORMATS, "max_probe_packets": "1", "max_size": "4096"}
 _NOT_AUDIO = (
     "not audio that can be read (damaged, a playlist, or another kind of file); "
     "give an audio or video file such as WAV, FLAC, MP3 or MP4"
@@ -40,134 +45,189 @@ _NOT_AUDIO = (
 
 
 class Block(NamedTuple):
+    """Consecutive samples of one track."""
+
     samples: Array  # [frames, channels], in the source's own type
     rate: int
     start: float  # seconds from the beginning of the recording
 
 
-def channel_count(source: Encoded) -> int:
-    with _opened(source) as (_, stream):
-        return stream.layout.nb_channels
+class Track(NamedTuple):
+    """A sound track of an open file. `blocks(start)` reads it once, from `start` seconds or a little before."""
 
-
-def blocks(source: Encoded, start: float) -> Iterator[Block]:
-    """Consecutive blocks, the first of which begins at or before `start`."""
-    with _opened(source) as (container, stream):
-        seek = start > _RUN_IN_SECONDS
-        origin = float((stream.start_time or 0) * (stream.time_base or 0))
-        if seek:
-            try:
-                container.seek(int((origin + start - _RUN_IN_SECONDS) * av.time_base))
-            except (av.FFmpegError, OverflowError):
-                seek = False
-        now = 0.0
-        for frames in _batches(_frames(container, stream), short=start > 0):
-            if seek:
-                landed = frames[0].time
-                if landed is None or landed - origin > start:
-                    break
-                now, seek = landed - origin, False
-            block = Block(frame_samples(frames), frames[0].sample_rate, now)
-            yield block
-            now += len(block.samples) / block.rate
-        if not seek:
-            return
-    # The seek overshot, or lost track of time.
-    yield from blocks(source, 0.0)
+    rate: int
+    channels: int
+    blocks: Callable[[float], Iterator[Block]]
 
 
 @contextmanager
-def _opened(source: Encoded) -> Iterator[tuple[InputContainer, av.AudioStream]]:
+def open_tracks(source: Encoded, track: int | None, *, quiet: bool = False) -> Iterator[list[Track]]:
+    """The track with that number, or by default all that belong to the recording. `quiet` logs no note on them."""
     with ExitStack() as stack:
         try:
-            target = _seekable(source, stack)
-            options = OPTIONS | {"protocol_whitelist": "file" if isinstance(target, str) else "none"}
-            container = av.open(target, "r", container_options=options, metadata_errors="replace")
+            file = _File(source, stack)
         except FileNotFoundError:
             raise AudioError("no such file; check the path") from None
-        except (av.FFmpegError, ValueError):
-            raise AudioError(_NOT_AUDIO) from None
         except OSError as error:
-            raise AudioError(f"cannot be read ({error.strerror or error}); give a readable file") from None
-        stack.enter_context(container)
-        if not container.streams.audio:
-            raise AudioError("it has no sound track; give a recording with sound")
-        stream = container.streams.audio[0]
-        if stream.codec_context is None or not stream.layout.nb_channels:
-            raise AudioError(_NOT_AUDIO)
-        stream.codec_context.thread_count = 1
-        check_limits(stream.rate, stream.layout.nb_channels, (container.duration or 0) / av.time_base)
-        yield container, stream
+            raise unreadable(error) from None
+        except ValueError:
+            raise AudioError(_NOT_AUDIO) from None
+        numbers = choose_tracks(file.first, track)
+        if track is None and not quiet:
+            _note_tracks(file.name, numbers, len(file.first.streams.audio))
+        streams = [_stream(file.first, number) for number in numbers]
+        yield [
+            Track(stream.rate, stream.layout.nb_channels, partial(file.blocks, number))
+            for number, stream in zip(numbers, streams, strict=True)
+        ]
 
 
-def _seekable(source: Encoded, stack: ExitStack) -> str | IO[bytes]:
-    """What to hand FFmpeg. Pipes are spooled, because an M4A keeps its index at the end."""
-    file: IO[bytes]
-    if isinstance(source, str | os.PathLike):
-        status = Path(source).stat()
-        if stat.S_ISREG(status.st_mode) and status.st_size and os.access(source, os.R_OK):
-            return f"file:{os.fspath(source)}"  # the prefix keeps "10:30 call.wav" from naming a protocol
-        file = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
-    elif isinstance(source, bytes):
-        file = io.BytesIO(source)
-    elif isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
-        raise AudioError("give a path, a file opened with 'rb', bytes, or (samples, rate)")
-    else:
-        file = source
-    if not (hasattr(file, "seekable") and file.seekable()):
-        pipe, file = file, stack.enter_context(SpooledTemporaryFile(1 << 24))  # noqa: SIM115
-        shutil.copyfileobj(pipe, file)
-    file.seek(0, os.SEEK_END)
-    if not file.tell():
-        raise AudioError("it is empty; record or copy it again")
-    file.seek(0)
-    return file
+@contextmanager
+def open_live(pipe: BufferedIOBase, track: int | None) -> Iterator[Track]:
+    """One track of a container that is still arriving, with a block for each frame as soon as it is decoded."""
+    reader = SimpleNamespace(read=pipe.read1)  # `read` would wait for a full buffer
+    with _open(reader, 4096, probesize="2048", ignore_length="1") as container:
+        number = choose_tracks(container, track)[0]
+        if track is None:
+            _note_tracks("the stream", [number], len(container.streams.audio))
+        stream, clock = _stream(container, number), Clock()
+        clock.follow(container, stream)
+        frames = decoded_frames(container, stream, None, lambda: None)
+        yield Track(stream.rate, stream.layout.nb_channels, lambda _: _blocks(frames, clock, 0))
 
 
-def _frames(container: InputContainer, stream: av.AudioStream) -> Iterator[av.AudioFrame]:
-    """Whatever can be decoded: a bad packet is skipped, and a broken container ends the recording."""
-    decode, packets = stream.codec_context.decode, container.demux(stream)
-    plain = container.format.name == "wav" and stream.codec_context.name.startswith("pcm_")
+class _File:
+    """An encoded recording that can be opened any number of times: once for each track, and each link of an Ogg."""
+
+    def __init__(self, source: Encoded, stack: ExitStack) -> None:
+        self._file = seekable(source, stack)
+        size = self._file.seek(0, os.SEEK_END) or self._file.tell()
+        if not size:
+            raise AudioError("it is empty; record or copy it again")
+        path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+        self.name = "a recording" if path is None else repr(path)
+        self._file.seek(0)
+        starts = ogg.link_starts(self._file) if self._file.read(4) == b"OggS" else [0]
+        self._links = list(pairwise([*starts, size]))
+        # FFmpeg reads a file faster by itself, and needs the extension for formats that have no header.
+        self._path = path if len(starts) == 1 and getattr(self._file, "name", None) == path else None
+        self.first = stack.enter_context(self._open(self._links[0]))
+        self._unread = [self.first]
+
+    def _open(self, link: tuple[int, int]) -> InputContainer:
+        if self._path is not None:
+            return _open(f"file:{self._path}")  # the prefix keeps "10:30 call.wav" from naming a protocol
+        return _open(FileView(self._file, *link))
+
+    def blocks(self, number: int, start: float) -> Iterator[Block]:
+        """Consecutive blocks of a track, the first of which begins at or before `start`."""
+        clock, seconds = Clock(), _SPAN_BLOCK_SECONDS if start else BLOCK_SECONDS
+        for link in self._links:
+            with ExitStack() as stack:
+                try:
+                    container = self._unread.pop() if self._unread else stack.enter_context(self._open(link))
+                except AudioError:
+                    if link[0] and link == self._links[-1] and link[1] - link[0] <= ogg.LARGEST_PAGE:
+                        return  # the file was cut short within this link's headers
+                    raise
+                frames = self._frames(container, number, link, clock)
+                if start > _RUN_IN_SECONDS and len(self._links) == 1 and not clock.may_be_spliced:
+                    found = _seek(container, frames, clock, start)
+                    frames = found or self._frames(stack.enter_context(self._open(link)), number, link, clock)
+                yield from _blocks(frames, clock, seconds)
+
+    def _frames(
+        self, container: InputContainer, number: int, link: tuple[int, int], clock: Clock
+    ) -> Iterator[av.AudioFrame]:
+        stream = _stream(container, choose_tracks(container, number)[0])
+        clock.follow(container, stream)
+        noted = clock.has_timestamps
+
+        def on_damage() -> None:
+            nonlocal noted
+            if not noted:
+                message = "note: %s is damaged near %.0f s and has no timestamps, so later times may be early"
+                log.warning(message, self.name, clock.now)
+            noted = True
+
+        return decoded_frames(container, stream, FileView(self._file, *link), on_damage)
+
+
+def _open(target: Any, buffer_size: int = 32768, **options: str) -> InputContainer:
+    options |= _OPTIONS | {"protocol_whitelist": "file" if isinstance(target, str) else "none"}
     try:
-        for packet in _joined(packets) if plain else packets:
-            try:
-                yield from decode(packet)
-            except av.FFmpegError:
-                continue
-    except (av.FFmpegError, OSError, ValueError, IndexError):
-        return
+        opened: InputContainer = av.open(
+            target, "r", container_options=options, metadata_errors="replace", buffer_size=buffer_size
+        )
+    except (av.FFmpegError, ValueError):
+        raise AudioError(_NOT_AUDIO) from None
+    except OSError as error:
+        raise unreadable(error) from None
+    return opened
 
 
-def _joined(packets: Iterator["av.Packet[Any]"]) -> Iterator["av.Packet[Any]"]:
-    """PCM in larger packets: decoding one costs the same whatever its size."""
-    while run := [packet for packet in islice(packets, 64) if packet.size]:
-        joined = av.Packet(b"".join(run))
-        joined.pts, joined.time_base = run[0].pts, run[0].time_base
-        yield joined
+def _stream(container: InputContainer, number: int) -> av.AudioStream:
+    stream = container.streams.audio[number]
+    if not is_decodable(stream):
+        raise AudioError(_NOT_AUDIO)
+    if not stream.codec_context.is_open:
+        stream.codec_context.thread_count = 1
+    check_limits(stream.rate, stream.layout.nb_channels, (container.duration or 0) / av.time_base)
+    return stream
 
 
-def _batches(frames: Iterator[av.AudioFrame], *, short: bool) -> Iterator[list[av.AudioFrame]]:
-    """Runs of frames of one format. Short runs waste less decoding past the end of a span."""
-    batch: list[av.AudioFrame] = []
-    kind, room = None, 0
+def _note_tracks(name: str, numbers: list[int], count: int) -> None:
+    if count > 1:
+        read = f"tracks {', '.join(map(str, numbers))} are mixed" if numbers[1:] else f"track {numbers[0]} is read"
+        log.warning("note: %s has %d sound tracks, and %s; --track N picks one", name, count, read)
+
+
+def _seek(
+    container: InputContainer, frames: Iterator[av.AudioFrame], clock: Clock, start: float
+) -> Iterator[av.AudioFrame] | None:
+    """The frames from a little before `start`, or None if the seek overshot or lost track of time."""
+    with suppress(av.FFmpegError, OverflowError):
+        container.seek(int((clock.origin + start - _RUN_IN_SECONDS) * av.time_base))
+        first = next(frames, None)
+        if first is not None and first.time is not None and first.time - clock.origin <= start:
+            clock.land(first.time)
+            return chain([first], frames)
+    return None
+
+
+def _blocks(frames: Iterable[av.AudioFrame], clock: Clock, seconds: int) -> Iterator[Block]:
+    """Runs of frames of one format, each about `seconds` long, with silence in the gaps between them."""
+    run: list[av.AudioFrame] = []
+    kind, room, start = None, 0, clock.now
+
+    def flush() -> Iterator[Block]:
+        nonlocal start
+        if run:
+            block = Block(frame_samples(run), run[0].sample_rate, start)
+            start += len(block.samples) / block.rate
+            run.clear()
+            yield block
+
     for frame in frames:
-        found = frame.sample_rate, frame.layout.nb_channels, frame.format.name
-        if found != kind or room <= 0:
-            if batch:
-                yield batch
-            batch, kind = [], found
-            check_limits(found[0], found[1], 0)
-            room = min(found[0] * (2 if short else BLOCK_SECONDS), _BLOCK_VALUES // found[1])
-        batch.append(frame)
+        found = rate, channels, _ = frame.sample_rate, frame.layout.nb_channels, frame.format.name
+        if found != kind:
+            check_limits(rate, channels, 0)
+            yield from flush()
+            kind = found
+        if gap := clock.advance(frame):
+            yield from flush()
+            yield from _silence(start, gap, min(rate, _SILENCE_RATE))
+            start += gap
+        if not run:
+            room = min(rate * seconds, _BLOCK_VALUES // channels)
+        run.append(frame)
         room -= frame.samples
-    if batch:
-        yield batch
+        if room <= 0:
+            yield from flush()
+    yield from flush()
 
 
-def frame_samples(frames: list[av.AudioFrame]) -> Array:
-    """The frames joined; much quicker than calling ``to_ndarray`` on each."""
-    form, channels = frames[0].format, frames[0].layout.nb_channels
-    planes, width = (channels, form.bytes) if form.is_planar else (1, form.bytes * channels)
-    data = b"".join([memoryview(frame.planes[i])[: frame.samples * width] for i in range(planes) for frame in frames])
-    values = np.frombuffer(data, format_dtypes[form.name])
-    return values.reshape(channels, -1).T if form.is_planar else values.reshape(-1, channels)
+def _silence(start: float, seconds: float, rate: int) -> Iterator[Block]:
+    length, step = round(seconds * rate), BLOCK_SECONDS * rate
+    for first in range(0, length, step):
+        yield Block(np.zeros((min(step, length - first), 1), np.float32), rate, start + first / rate)

@@ -3,6 +3,8 @@
 import math
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from io import BufferedIOBase
 from itertools import groupby
 from numbers import Real
 from typing import BinaryIO
@@ -11,7 +13,7 @@ import numpy as np
 
 from earmark.arrays import Array
 from earmark.audio import container
-from earmark.audio.container import BLOCK_SECONDS, Block
+from earmark.audio.container import BLOCK_SECONDS, Block, Track
 from earmark.audio.limits import MAX_CHANNELS, MAX_HOURS, check_limits
 from earmark.audio.resample import Resampler
 from earmark.audio.sound import Sound
@@ -24,38 +26,98 @@ _LARGEST = 2.0**32  # beyond any real scale, and safe to square in float32
 
 
 def decode(
-    source: AudioInput, *, channel: int | None = None, start: float | None = None, end: float | None = None
+    source: AudioInput,
+    *,
+    channel: int | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    track: int | None = None,
 ) -> Iterator[Sound]:
     """Stream a recording as mono float32 blocks: 8 kHz if it has no more than that, else 16 kHz.
 
-    `channel` counts from 0, and None mixes all channels. `start` and `end` are in seconds.
+    `channel` and `track` count from 0. By default all channels are mixed, and so are the sound tracks that belong
+    together, whose channels are numbered in one sequence. `start` and `end` are seconds on a player's clock.
     A file object is read from its beginning and left open; a pipe can be read only once.
     Errors do not name the source, and may come after the last block.
     """
     start, end = start or 0.0, math.inf if end is None else end
     if not 0 <= start < end:
         raise UsageError(f"a span needs 0 <= start < end, not {start} to {end}")
-    if channel is not None and channel < 0:
-        raise UsageError(f"channels count from 0, so there is no channel {channel}")
-    first = min(start, MAX_HOURS * 3600)
-    blocks = _array_blocks(source) if isinstance(source, tuple) else container.blocks(source, first)
-    return _resampled(_mono(_span(blocks, first, min(end, 2 * MAX_HOURS * 3600)), channel))
+    for kind, number in ("channel", channel), ("track", track):
+        if number is not None and number < 0:
+            raise UsageError(f"{kind}s count from 0, so there is no {kind} {number}")
+    return _decoded(source, track, channel, min(start, MAX_HOURS * 3600), min(end, 2 * MAX_HOURS * 3600))
 
 
 def read(
-    source: AudioInput, *, channel: int | None = None, start: float | None = None, end: float | None = None
+    source: AudioInput,
+    *,
+    channel: int | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    track: int | None = None,
 ) -> Sound:
     """All the blocks of `decode` as one sound."""
-    blocks = list(decode(source, channel=channel, start=start, end=end))
+    blocks = list(decode(source, channel=channel, start=start, end=end, track=track))
     if len(blocks) == 1:
         return blocks[0]
     return Sound(np.concatenate([block.samples for block in blocks]), blocks[0].rate)
 
 
-def channel_count(source: AudioInput) -> int:
-    if isinstance(source, tuple):
-        return int(_columns(source).shape[1])
-    return container.channel_count(source)
+@contextmanager
+def decode_live(
+    pipe: BufferedIOBase, *, channel: int | None = None, track: int | None = None
+) -> Iterator[Iterator[Sound]]:
+    """Like `decode`, for a container that is still arriving: each block comes as soon as it can, for ever."""
+    with container.open_live(pipe, track) as opened:
+        if channel is not None and channel >= opened.channels:
+            raise _no_such_channel(opened.channels)
+        yield _resampled(_mono(opened.blocks(0), channel, opened.channels))
+
+
+def channel_count(source: AudioInput, track: int | None = None) -> int:
+    """How many channels `decode` has to choose from."""
+    with _tracks(source, track, quiet=True) as tracks:
+        return sum(opened.channels for opened in tracks)
+
+
+def _tracks(source: AudioInput, track: int | None, *, quiet: bool) -> AbstractContextManager[list[Track]]:
+    if not isinstance(source, tuple):
+        return container.open_tracks(source, track, quiet=quiet)
+    if track:
+        raise AudioError("an array has only one sound track; leave out the track, or choose a channel")
+    samples, rate = _columns(source), int(source[1])
+    return nullcontext([Track(rate, samples.shape[1], lambda _: _array_blocks(samples, rate))])
+
+
+def _decoded(source: AudioInput, track: int | None, channel: int | None, start: float, end: float) -> Iterator[Sound]:
+    with _tracks(source, track, quiet=channel is not None) as tracks:
+        if channel is not None and len(tracks) > 1:
+            tracks, channel = _holding(tracks, channel)
+        monos = [_mono(_span(opened.blocks(start), start, end), channel, opened.channels) for opened in tracks]
+        if len(monos) == 1:
+            sounds = _resampled(monos[0])
+        else:
+            rate = _target_rate(max(opened.rate for opened in tracks))
+            sounds = _mixed([_resampled(mono, rate) for mono in monos], rate)
+        if (first := next(sounds, None)) is None:
+            raise AudioError("it holds no samples; check that it is complete, and that any span lies within it")
+        yield first
+        yield from sounds
+
+
+def _holding(tracks: list[Track], channel: int) -> tuple[list[Track], int]:
+    """The track that holds a channel, and the channel's number within it."""
+    before = 0
+    for track in tracks:
+        if channel < before + track.channels:
+            return [track], channel - before
+        before += track.channels
+    raise _no_such_channel(before)
+
+
+def _no_such_channel(count: int) -> AudioError:
+    return AudioError(f"it has only {count} channel{'s' * (count > 1)}; choose another with --channel")
 
 
 def _columns(source: tuple[Array, int]) -> Array:
@@ -76,8 +138,7 @@ def _columns(source: tuple[Array, int]) -> Array:
     return samples
 
 
-def _array_blocks(source: tuple[Array, int]) -> Iterator[Block]:
-    samples, rate = _columns(source), int(source[1])
+def _array_blocks(samples: Array, rate: int) -> Iterator[Block]:
     step = BLOCK_SECONDS * rate
     for first in range(0, len(samples), step):
         yield Block(samples[first : first + step], rate, first / rate)
@@ -94,6 +155,7 @@ def _span(blocks: Iterable[Block], start: float, end: float) -> Iterator[Block]:
 
 
 def as_floats(samples: Array) -> Array:
+    """Samples of any type as float32, with full scale at 1."""
     if samples.dtype.kind == "f":
         if not float(np.abs(samples).max()) <= _LARGEST:
             raise AudioError("it holds NaN or infinite samples; export it again from the original")
@@ -103,9 +165,9 @@ def as_floats(samples: Array) -> Array:
     return scaled - 1 if samples.dtype.kind == "u" else scaled
 
 
-def _mono(blocks: Iterable[Block], channel: int | None) -> Iterator[Sound]:
+def _mono(blocks: Iterable[Block], channel: int | None, widest: int) -> Iterator[Sound]:
+    """One channel, or the mean of all. `widest` is how many the track begins with."""
     mixed = apart = 0.0
-    widest = 0
     for samples, rate, _ in blocks:
         channels = samples.shape[1]
         widest = max(widest, channels)
@@ -119,22 +181,20 @@ def _mono(blocks: Iterable[Block], channel: int | None) -> Iterator[Sound]:
         else:
             mono = np.zeros(len(samples), np.float32)  # the layout may change: keep time until it does
         yield Sound(mono, rate)
-    if widest and channel is not None and channel >= widest:
-        raise AudioError(f"it has only {widest} channel{'s' * (widest > 1)}; choose another with --channel")
+    if channel is not None and channel >= widest:
+        raise _no_such_channel(widest)
     if mixed < _CANCELLED * apart:
         raise NoSpeechError("no speech, because its channels cancel when mixed; pick one with --channel")
 
 
-def _resampled(sounds: Iterable[Sound]) -> Iterator[Sound]:
-    target, length = 0, 0
+def _target_rate(rate: int) -> int:
+    return 8000 if rate <= 8000 else 16000
+
+
+def _resampled(sounds: Iterable[Sound], target: int | None = None) -> Iterator[Sound]:
     for rate, run in groupby(sounds, lambda sound: sound.rate):
-        target = target or (8000 if rate <= 8000 else 16000)
-        for samples in _converted(run, rate, target):
-            if len(samples):
-                length += len(samples)
-                yield Sound(samples, target)
-    if not length:
-        raise AudioError("it holds no samples; check that it is complete, and that any span lies within it")
+        target = target or _target_rate(rate)
+        yield from (Sound(samples, target) for samples in _converted(run, rate, target) if len(samples))
 
 
 def _converted(sounds: Iterable[Sound], rate: int, target: int) -> Iterator[Array]:
@@ -142,3 +202,17 @@ def _converted(sounds: Iterable[Sound], rate: int, target: int) -> Iterator[Arra
     for sound in sounds:
         yield resampler.push(sound.samples)
     yield resampler.flush()
+
+
+def _mixed(tracks: list[Iterator[Sound]], rate: int) -> Iterator[Sound]:
+    """The mean of tracks that begin together, for as long as the longest lasts."""
+    held = [np.empty(0, np.float32)] * len(tracks)
+    while True:
+        for number, track in enumerate(tracks):
+            if not len(held[number]) and (sound := next(track, None)):
+                held[number] = sound.samples
+        if not (playing := [samples for samples in held if len(samples)]):
+            return
+        length = min(map(len, playing))
+        yield Sound(np.sum([samples[:length] for samples in playing], axis=0) / np.float32(len(tracks)), rate)
+        held = [samples[length:] for samples in held]

@@ -23,6 +23,7 @@ class Resampler:
         self._taken = self._given = 0
 
     def push(self, samples: Array) -> Array:
+        """Take a chunk, and return the samples that are ready."""
         samples = np.ascontiguousarray(samples, np.float32)
         if self.rate == self.target or not len(samples):
             return samples

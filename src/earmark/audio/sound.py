@@ -10,13 +10,14 @@ from earmark.audio.resample import Resampler
 
 @dataclass(frozen=True, eq=False)
 class Sound:
-    """Float32 samples, nominally within [-1, 1]."""
+    """Mono audio as float32 samples, nominally within [-1, 1]."""
 
     samples: Array
     rate: int
 
     @property
     def seconds(self) -> float:
+        """Its length."""
         return len(self.samples) / self.rate
 
     def at(self, rate: int) -> "Sound":

@@ -19,7 +19,8 @@ def align(
     text: Annotated[
         str | None, typer.Option(help="The transcript of a single recording, in characters or pinyin.")
     ] = None,
-    channel: Annotated[int | None, typer.Option(min=0, help="One channel, from 0. Default: a mix.")] = None,
+    channel: o.OneChannel = None,
+    track: o.Track = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
 ) -> None:
@@ -27,7 +28,7 @@ def align(
     from earmark.corpus import recordings
     from earmark.hmm.textgrid import export
 
-    found = recordings(sources, channel=channel)
+    found = recordings(sources, channel=channel, track=track)
     if text is not None:
         if len(found) != 1:
             raise UsageError(f"--text fits one recording, not {len(found)}; give a list with a 'text' column")

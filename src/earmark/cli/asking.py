@@ -28,6 +28,7 @@ _MATCH: Columns = {
 
 
 def with_source(columns: Columns, channel: str | None, as_csv: bool) -> Columns:
+    """The columns of an answer, after those that say which recording it is for."""
     return {
         "path": None,
         **({"channel": None} if channel else {}),
@@ -43,6 +44,7 @@ def identify(
     false_accept: o.FalseAccept = 0.01,
     closed_set: Annotated[bool, typer.Option("--closed-set", help="Always name the best candidate.")] = False,
     channel: o.Channel = None,
+    track: o.Track = None,
     model: o.Model = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -52,7 +54,7 @@ def identify(
     """Name the speaker of each recording, or say unknown."""
     with o.working(jobs, cluster) as pool:
         matches = o.existing(gallery, model, pool).identify_all(
-            sources, top=top, false_accept=false_accept, closed_set=closed_set, channel=o.channel_of(channel)
+            o.expand(sources, channel, track), top=top, false_accept=false_accept, closed_set=closed_set
         )
         failed = show((match.as_json() for match in matches), with_source(_MATCH, channel, as_csv), as_json, as_csv)
     raise typer.Exit(int(failed))
@@ -64,6 +66,7 @@ def verify(
     sources: o.Sources,
     false_accept: o.FalseAccept = 0.01,
     channel: o.Channel = None,
+    track: o.Track = None,
     model: o.Model = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -73,7 +76,7 @@ def verify(
     """Test the claim that NAME speaks in each recording. Exit status 3 if any is rejected."""
     with o.working(jobs, cluster) as pool:
         opened = o.existing(gallery, model, pool)
-        results = list(opened.verify_all(name, sources, false_accept=false_accept, channel=o.channel_of(channel)))
+        results = list(opened.verify_all(name, o.expand(sources, channel, track), false_accept=false_accept))
     columns = with_source(dict.fromkeys(["speaker", "accepted", "probability"]), channel, as_csv)
     failed = show([result.as_json() for result in results], columns, as_json, as_csv)
     raise typer.Exit(1 if failed else 0 if all(results) else 3)

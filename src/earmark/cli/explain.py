@@ -8,6 +8,7 @@ import typer
 from earmark.cli import options as o
 from earmark.cli.asking import UNKNOWN
 from earmark.cli.output import Columns, note, show
+from earmark.errors import UsageError
 
 _COLUMNS: Columns = {
     "path": None,
@@ -25,16 +26,21 @@ def explain(
         typer.Option(metavar="PATH", dir_okay=False, help="A .png or .html file. Default: NAME.explain.html, here."),
     ] = None,
     false_accept: o.FalseAccept = 0.01,
-    channel: Annotated[int | None, typer.Option(metavar="N", help="One channel, from 0. Default: a mix.")] = None,
+    channel: o.OneChannel = None,
+    track: o.Track = None,
     model: o.Model = None,
     as_json: o.Json = False,
 ) -> None:
     """Draw how a recording's scores came about, frame by frame and expert by expert."""
+    from earmark.corpus import recordings
     from earmark.explain.explanation import is_png
 
     out = out or Path(f"{'stdin' if file == '-' else Path(file).stem}.explain.html")
     is_png(out)  # refuses another suffix now, not after the work
-    explanation = o.existing(gallery, model).explain(file, false_accept=false_accept, channel=channel)
+    recording, *more = recordings([file], channel=channel, track=track)
+    if more:
+        raise UsageError(f"{file} holds {1 + len(more)} recordings, and explain takes one; name a single file")
+    explanation = o.existing(gallery, model).explain(recording, false_accept=false_accept)
     explanation.save(out)
     show([explanation.as_json()], _COLUMNS, as_json)
     note(f"The explanation is in {out}")

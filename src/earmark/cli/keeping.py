@@ -26,6 +26,7 @@ def enroll(
     classes: o.Classes = None,
     background: o.Background = None,
     channel: o.Channel = None,
+    track: o.Track = None,
     model: o.Model = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -37,7 +38,7 @@ def enroll(
     from earmark.gallery import Gallery
 
     require_one_format(as_json, as_csv)  # before anything is stored
-    found = recordings(sources, speaker=speaker, channel=o.channel_of(channel), labelled=True)
+    found = recordings(sources, speaker=speaker, channel=o.channel_of(channel), track=track, labelled=True)
     with o.working(jobs, cluster) as pool:
         opened = Gallery(
             gallery,
@@ -57,6 +58,7 @@ def enroll(
 
 
 def show_enrolled(enrolled: "Enrolled", as_json: bool = False, as_csv: bool = False) -> None:
+    """Print who was enrolled, what failed, and what deserves a look."""
     rows = [asdict(speaker) | {"advice": speaker.advice} for speaker in enrolled.speakers]
     rows += [failure.as_json() for failure in enrolled.failures]
     show(rows, _SPEAKER | dict.fromkeys(["advice", "path", "error"] if as_csv else ["advice"]), as_json, as_csv)

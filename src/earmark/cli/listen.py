@@ -30,7 +30,8 @@ def listen(
         int | None, typer.Option(metavar="HZ", help="Standard input is raw mono 16-bit PCM at this rate.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="The microphone's number, or part of its name.")] = None,
-    channel: Annotated[int | None, typer.Option(min=0, metavar="N", help="One channel, counted from 0.")] = None,
+    channel: o.OneChannel = None,
+    track: o.Track = None,
     false_accept: o.FalseAccept = 0.01,
     model: o.Model = None,
     as_json: Annotated[bool, typer.Option("--json", help="Every update, as one JSON object a line.")] = False,
@@ -46,12 +47,14 @@ def listen(
     piped = source == "-" or (device is None and _redirected())
     if piped and (device or (rate and channel)):
         raise UsageError("--device is for a microphone, and raw PCM has one channel; drop the option")
+    if track and (rate or not piped):
+        raise UsageError("a microphone and raw PCM have only one sound track; drop --track")
     opened = o.existing(gallery, model)
     opened.stream(16000, false_accept=false_accept)  # loads the models before audio starts to queue
     pipe = cast(BufferedIOBase, sys.stdin.buffer)
     audio: AbstractContextManager[live.Live]
     if piped:
-        audio = nullcontext(live.raw(pipe, rate)) if rate else live.encoded(pipe, channel)
+        audio = nullcontext(live.raw(pipe, rate)) if rate else live.encoded(pipe, channel, track)
     else:
         audio = live.microphone(device, rate, channel)
     with suppress(KeyboardInterrupt), audio as (found, chunks):

@@ -14,6 +14,7 @@ from earmark.methods import METHODS
 from earmark.parallel import Pool
 
 if TYPE_CHECKING:
+    from earmark.corpus import Recording
     from earmark.gallery import Gallery
 
 GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery's file.", readable=False)]
@@ -25,6 +26,13 @@ Sources = Annotated[
 Channel = Annotated[
     str | None,
     typer.Option(metavar="N|each", help="One channel, counted from 0, or each in turn. Default: a mix."),
+]
+OneChannel = Annotated[
+    int | None, typer.Option(min=0, metavar="N", help="One channel, counted from 0. Default: a mix.")
+]
+Track = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="N", help="One sound track, counted from 0. Default: all but dubs and commentaries."),
 ]
 FalseAccept = Annotated[float, typer.Option(metavar="RATE", help="The share of strangers' clips that may get a name.")]
 METHOD_HELP = f"auto, {', '.join(METHODS)}."
@@ -40,11 +48,19 @@ Csv = Annotated[bool, typer.Option("--csv", help="A table for spreadsheets.")]
 
 
 def channel_of(text: str | None) -> int | Literal["each"] | None:
+    """The value of ``--channel``."""
     if text is None or text.isdecimal():
         return None if text is None else int(text)
     if text != "each":
         raise UsageError(f"--channel is a number from 0, or each; not {text!r}")
     return "each"
+
+
+def expand(sources: list[str], channel: str | None, track: int | None) -> "list[Recording]":
+    """The recordings that a command's sources, ``--channel`` and ``--track`` name."""
+    from earmark.corpus import recordings
+
+    return recordings(sources, channel=channel_of(channel), track=track)
 
 
 @contextmanager
@@ -64,6 +80,7 @@ def working(jobs: int | None, cluster: str | None = None) -> Iterator[Pool]:
 
 
 def existing(path: Path, model: Path | None = None, pool: Pool | None = None) -> "Gallery":
+    """The gallery at `path`, which a mistyped path must not create."""
     from earmark.gallery import Gallery
 
     return Gallery(path, model=model, pool=pool, create=False)

@@ -24,26 +24,41 @@ _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 
 
 def note(message: object) -> None:
+    """Print a line for the user that is no part of the results."""
     print(message, file=sys.stderr)
 
 
 class Notes(logging.Handler):
-    """Looks up standard error each time, because progress bars replace it to keep clear of other lines."""
+    """A log handler that prints each distinct message once, however often a recording is read.
+
+    It looks up standard error each time, because progress bars replace it to keep clear of other lines.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        note(self.format(record))
+        if (message := self.format(record)) not in self._printed:
+            self._printed.add(message)
+            note(message)
 
 
 def require_one_format(as_json: bool, as_csv: bool) -> None:
+    """Refuse ``--json`` together with ``--csv``."""
     if as_json and as_csv:
         raise UsageError("choose --json or --csv, not both")
 
 
 def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: bool = False) -> bool:
-    """Print rows as they come, or as one table on a terminal. Returns whether any was an error."""
+    """Print rows as they come, or as one table on a terminal. Returns whether any was an error.
+
+    A table has no column for the `note` of a row, so each distinct one follows it on standard error.
+    """
     require_one_format(as_json, as_csv)
     terminal = sys.stdout.isatty() and not as_csv
     sheet, table, failed = csv.writer(sys.stdout, lineterminator="\n"), [], False
+    notes: dict[str, None] = {}
     if not as_json and not terminal:
         sheet.writerow(columns) if as_csv else print(*columns, sep="\t")
     for row in rows:
@@ -53,6 +68,8 @@ def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: b
         if as_json:
             print(json.dumps(row, ensure_ascii=False), flush=True)
             continue
+        if row.get("note"):
+            notes[row["note"]] = None
         cells = [row.get(key) if get is None or "error" in row else get(row) for key, get in columns.items()]
         if as_csv:
             sheet.writerow(map(spreadsheet_text, cells))
@@ -62,6 +79,8 @@ def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: b
             print(*map(_text, cells), sep="\t")
     if table:
         _print_table(list(columns), table)
+    for message in notes:
+        note(f"note: {message}")
     return failed
 
 

@@ -40,6 +40,7 @@ def timeline(
     ] = None,
     false_accept: o.FalseAccept = 0.01,
     channel: o.Channel = None,
+    track: o.Track = None,
     model: o.Model = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -47,7 +48,6 @@ def timeline(
     as_csv: o.Csv = False,
 ) -> None:
     """Say who spoke when. Pauses are left out, and overlapping speech gets one name."""
-    from earmark.corpus import recordings
     from earmark.recognition.results import Failure
     from earmark.timeline.batch import timelines
 
@@ -57,7 +57,7 @@ def timeline(
         raise UsageError(f"give a --format, or an --out file's ending, from: {', '.join(_FORMATS)}")
     if form and (as_json or as_csv):
         raise UsageError("--json and --csv go to standard output; use them without --format and --out")
-    found = recordings(sources, channel=o.channel_of(channel))
+    found = o.expand(sources, channel, track)
     targets = _targets(found, form, out, single) if form else {}
     if segments and any(path and _is_among(path, segments) for path in targets.values()):
         raise UsageError("--out would overwrite the segments that are being named; choose another place")
@@ -76,6 +76,7 @@ def timeline(
 
 def _targets(found: "list[Recording]", form: str, out: Path | None, single: bool) -> dict[str, Path | None]:
     """Where each recording's turns go, by its name. None is standard output."""
+    from earmark.corpus.paths import mirrored
     from earmark.timeline.naming import require_distinct
 
     names = list(dict.fromkeys(recording.name for recording in found))
@@ -85,12 +86,10 @@ def _targets(found: "list[Recording]", form: str, out: Path | None, single: bool
         if form == "rttm":
             require_distinct(names, "give --out FOLDER")
         return dict.fromkeys(names, out)
-    # Subfolders are mirrored, as each may hold a call.wav.
-    paths = [Path(os.path.abspath(name)) for name in names]  # noqa: PTH100
-    root = os.path.commonpath([path.parent for path in paths])
-    targets = [out / path.relative_to(root).with_suffix(f".{form}") for path in paths]
+    paths = mirrored([Path(os.path.abspath(name)) for name in names])  # noqa: PTH100
+    targets = [out / path.with_suffix(f".{form}") for path in paths]
     if len(set(targets)) < len(targets):
-        targets = [out / f"{path.relative_to(root)}.{form}" for path in paths]
+        targets = [out / f"{path}.{form}" for path in paths]
     return dict(zip(names, targets, strict=True))
 
 

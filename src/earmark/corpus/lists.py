@@ -2,31 +2,47 @@
 
 import csv
 import io
+import logging
 import math
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from itertools import zip_longest
+from pathlib import Path, PurePath
 
-from earmark.corpus.recording import Recording, printable, speaker_name
+from earmark.corpus.recording import Recording, means_stranger, printable, speaker_name
 from earmark.errors import ListError, UsageError
+
+log = logging.getLogger("earmark")
 
 _LABELS = ("session", "group", "condition", "text", "gender")
 _COLUMNS = ("path", "speaker", *_LABELS, "start", "end")
 
 
-def read_text(path: Path) -> str:
-    name = printable(str(path))
+def read_bytes(path: Path) -> bytes:
+    """The content of a list or a transcript."""
     try:
-        return path.read_text("utf-8-sig")
+        return path.read_bytes()
+    except OSError as error:
+        raise ListError(f"{printable(str(path))}: cannot be read ({error.strerror}); check the path") from None
+
+
+def as_text(data: bytes, path: PurePath) -> str:
+    """UTF-8 as text, with every kind of line ending as a newline. `path` names the file in the error."""
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ListError(f"{name}, line {line}: not UTF-8; save the file as UTF-8") from None
-    except OSError as error:
-        raise ListError(f"{name}: cannot be read ({error.strerror}); check the path") from None
+        raise ListError(f"{printable(str(path))}, line {line}: not UTF-8; save the file as UTF-8") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 file."""
+    return as_text(read_bytes(path), path)
 
 
 @contextmanager
-def at_line(path: Path, line: int) -> Iterator[None]:
+def at_line(path: PurePath, line: int) -> Iterator[None]:
     """Give the place of any mistake found inside."""
     try:
         yield
@@ -35,6 +51,7 @@ def at_line(path: Path, line: int) -> Iterator[None]:
 
 
 def span(start: str, end: str) -> tuple[float | None, float | None]:
+    """The seconds in a row's two cells, with None for an empty one."""
     first, last = _seconds("start", start), _seconds("end", end)
     if last is not None and last <= (first or 0):
         raise UsageError(f"end ({end}) must come after start ({start or 0})")
@@ -50,8 +67,8 @@ def _seconds(column: str, text: str) -> float | None:
     raise UsageError(f"{column} is {text!r}; write seconds from 0 up, with a decimal point, such as 12.5")
 
 
-def read_csv(path: Path, *, labelled: bool) -> list[Recording]:
-    """The rows of a list, whose paths are relative to its folder."""
+def read_csv(path: Path, *, labelled: bool, named_only: bool = False) -> list[Recording]:
+    """The rows of a list, whose paths are relative to its folder. `named_only` leaves out those that name nobody."""
     rows = _table(path)
     line, header = next(rows)
     with at_line(path, line):
@@ -60,25 +77,53 @@ def read_csv(path: Path, *, labelled: bool) -> list[Recording]:
                 raise UsageError(f"there are two '{column}' columns; remove one")
         if labelled and "speaker" not in header:
             raise UsageError("there is no 'speaker' column; add one, or name one person with --speaker")
-    found = []
+    found, nameless = [], 0
     for line, cells in rows:
         with at_line(path, line):
             if any(cells[len(header) :]):
                 raise UsageError("more cells than the header has; put quotes around cells with separators")
-            if [cell.lower() for cell in cells] != header:  # joined lists repeat their header
-                found.append(_recording(dict(zip(header, cells, strict=False)), path.parent, labelled))
+            if [cell.lower() for cell in cells] == header:  # joined lists repeat their header
+                continue
+            row = dict(zip_longest(header, cells[: len(header)], fillvalue=""))
+            if named_only and _names_nobody(row):
+                nameless += 1
+            else:
+                found.append(_recording(row, path.parent, labelled))
+    if nameless and not found:
+        raise ListError(f"{printable(str(path))}: no row names anybody; write names in place of 'unknown'")
+    if nameless:
+        rows_left = f"{nameless} row{'s' * (nameless > 1)}"
+        log.warning("note: %s: left out %s of strangers, rejected claims or errors", printable(str(path)), rows_left)
     return found
+
+
+def _is_answer(row: dict[str, str]) -> bool:
+    """Whether a row is from a table of earmark's own answers, such as that of ``timeline --csv``."""
+    return "probability" in row
+
+
+def _names_nobody(row: dict[str, str]) -> bool:
+    if "origin" in row and not _is_answer(row):  # a gallery's export, in which "unknown" is somebody's name
+        return False
+    rejected = row.get("accepted", "").lower() in ("false", "no")
+    failed = bool(row.get("error")) and not row.get("speaker")
+    return means_stranger(row.get("speaker", "")) or (_is_answer(row) and (rejected or failed))
 
 
 def _recording(row: dict[str, str], folder: Path, labelled: bool) -> Recording:
     for column in ("path", "speaker") if labelled else ("path",):
         if not row.get(column):
             raise UsageError(f"the '{column}' cell is empty; fill it in or remove the row")
+    channel = None
+    if _is_answer(row):
+        # These tables put an apostrophe before text that a spreadsheet would run as a formula.
+        row = {column: re.sub(r"^'(?=[=+@-])", "", cell) for column, cell in row.items()}
+        channel = int(row["channel"]) if re.fullmatch(r"\d{1,3}", row.get("channel", "")) else None
     start, end = span(row.get("start", ""), row.get("end", ""))
     speaker = speaker_name(row["speaker"]) if row.get("speaker") else None
     session, group, condition, text, gender = (row.get(label) or None for label in _LABELS)
     source = folder / row["path"].replace("\\", "/")
-    return Recording(source, speaker, session, group, condition, text, gender, start=start, end=end)
+    return Recording(source, speaker, session, group, condition, text, gender, channel, start, end)
 
 
 def _table(path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -1,6 +1,7 @@
 """Where a recording is, and what is known about it."""
 
 import os
+import re
 import sys
 import unicodedata
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from earmark.audio import AudioInput, Sound, decode, read
 from earmark.errors import UsageError
 
 MAX_NAME_LENGTH = 200
+UNKNOWN = "unknown"  # what tables and subtitles write in place of a stranger's name
 _UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}  # control characters, undecodable bytes, line breaks
 
 
@@ -17,7 +19,7 @@ _UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}  # control characters, undecodable bytes
 class Recording:
     """A source with its labels; nothing is loaded until it is read.
 
-    Copies of one recording share a `group`. `channel` counts from 0; `start` and `end` are seconds.
+    Copies of one recording share a `group`. `channel` and `track` count from 0; `start` and `end` are seconds.
     `title` replaces the name that the source would give.
     """
 
@@ -32,6 +34,7 @@ class Recording:
     start: float | None = None
     end: float | None = None
     title: str | None = field(default=None, kw_only=True)
+    track: int | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -45,13 +48,16 @@ class Recording:
         return "-" if self.source is getattr(sys.stdin, "buffer", None) else "<stream>"
 
     def blocks(self) -> Iterator[Sound]:
-        return decode(self.source, channel=self.channel, start=self.start, end=self.end)
+        """Its audio, streamed in bounded memory."""
+        return decode(self.source, channel=self.channel, start=self.start, end=self.end, track=self.track)
 
     def read(self) -> Sound:
-        return read(self.source, channel=self.channel, start=self.start, end=self.end)
+        """All its audio at once."""
+        return read(self.source, channel=self.channel, start=self.start, end=self.end, track=self.track)
 
 
 def printable(text: str) -> str:
+    """The text with control characters and undecodable bytes written as escapes."""
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _UNPRINTABLE else c for c in text)
 
 
@@ -67,3 +73,8 @@ def speaker_name(text: str) -> str:
     if printable(name) != name:
         raise UsageError(f"the name {name!r} holds control characters or bytes that are not text; remove them")
     return name
+
+
+def means_stranger(label: str) -> bool:
+    """Whether a label is what earmark writes for a stranger, such as ``unknown`` or ``unknown (SPEAKER_00)``."""
+    return re.fullmatch(rf"{UNKNOWN}([ _]\(.*\))?", label.strip(), re.IGNORECASE) is not None

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from earmark.audio import AudioInput, channel_count
+from earmark.audio import AudioInput, channel_count, drained
 from earmark.corpus.kaldi import read_kaldi
 from earmark.corpus.lists import read_csv
-from earmark.corpus.recording import Recording, printable, speaker_name
+from earmark.corpus.recording import Recording, means_stranger, printable, speaker_name
 from earmark.errors import AudioError, ListError, UsageError
 
 # Only folders are searched by extension: a file named outright is judged by its content.
@@ -29,24 +29,33 @@ def recordings(
     *,
     speaker: str | None = None,
     channel: int | Literal["each"] | None = None,
+    track: int | None = None,
     labelled: bool = False,
+    strangers: bool = False,
 ) -> list[Recording]:
     """The recordings in files, folders, CSV lists, Kaldi data directories and ``-``, in order.
 
     `speaker` names everything found, and is refused for a list that names someone else.
-    `labelled` insists on a speaker for each recording. Bad audio raises nothing until it is read.
+    `channel` and `track` apply to each recording that has none of its own.
+    `labelled` insists on a speaker for each recording, and leaves out the rows of a list that name nobody, such as
+    those marked ``unknown``; `strangers` keeps them, as a test list needs. Bad audio raises nothing until it is read.
     """
     if channel not in (None, "each") and not (isinstance(channel, int) and channel >= 0):
         raise UsageError(f"the channel is {channel!r}; give a channel's number, or 'each'")
+    if track is not None and not (isinstance(track, int) and track >= 0):
+        raise UsageError(f"the track is {track!r}; give a sound track's number, counted from 0")
     speaker = None if speaker is None else speaker_name(speaker)
+    named_only = labelled and not strangers and not means_stranger(speaker or "")
     found = []
     for source in sources:
-        for recording in _expand(source, speaker, labelled and speaker is None):
+        for recording in _expand(source, speaker, labelled and speaker is None, named_only):
+            if track is not None and recording.track is None:
+                recording = replace(recording, track=track)
             found += _channels(_named(recording, speaker, labelled), channel)
     return found
 
 
-def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool) -> list[Recording]:
+def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool, named_only: bool) -> list[Recording]:
     if isinstance(source, Recording):
         return [source]
     if not isinstance(source, str | os.PathLike):
@@ -60,7 +69,7 @@ def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool)
     elif path.name == "wav.scp" and _is(stat.S_ISREG, path):
         found = read_kaldi(path.parent, labelled=labelled)
     elif path.suffix.lower() in (".csv", ".tsv"):
-        found = read_csv(path, labelled=labelled)
+        found = read_csv(path, labelled=labelled, named_only=named_only)
     else:
         return [Recording(source)]
     if not found:
@@ -124,16 +133,10 @@ def _channels(recording: Recording, channel: int | Literal["each"] | None) -> li
         return [recording]
     if channel != "each":
         return [replace(recording, channel=channel)]
-    source = recording.source
     # A stream has one position and a pipe one reading, so the channels share a copy.
-    if isinstance(source, str | os.PathLike):
-        if _is(stat.S_ISFIFO, source):
-            recording = replace(recording, source=Path(source).read_bytes(), title=recording.name)
-    elif not isinstance(source, bytes | tuple) and hasattr(source, "read"):
-        if hasattr(source, "seekable") and source.seekable():
-            source.seek(0)
-        recording = replace(recording, source=source.read(), title=recording.name)
+    if (source := drained(recording.source)) is not recording.source:
+        recording = replace(recording, source=source, title=recording.name)
     try:
-        return [replace(recording, channel=index) for index in range(channel_count(recording.source))]
+        return [replace(recording, channel=index) for index in range(channel_count(source, recording.track))]
     except AudioError:
         return [recording]  # it fails again, alone, when read

@@ -101,7 +101,7 @@ def evaluate(
     """Each method's outcome as it is ready. A test clip's speaker is a stranger if `enroll` does not list them."""
     require_rate(false_accept)
     plans = _plans(methods, preset=preset, components=components, classes=classes)
-    known, clips = recordings([enroll], labelled=True), recordings([test], labelled=True)
+    known, clips = recordings([enroll], labelled=True), recordings([test], labelled=True, strangers=True)
     names = {recording.speaker for recording in known}
     if names.isdisjoint(clip.speaker for clip in clips):
         log.warning("Nobody in %s is in %s, so every clip is a stranger's.", test, enroll)

@@ -1,18 +1,15 @@
 """Sources of live audio. Each gives its sample rate, and mono chunks as soon as they arrive."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from io import BufferedIOBase
 from itertools import chain
-from types import SimpleNamespace
 from typing import Any
 
-import av
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.audio.container import OPTIONS, frame_samples
-from earmark.audio.decode import as_floats
+from earmark.audio import decode_live
 from earmark.errors import AudioError
 
 Live = tuple[int, Iterator[Array]]
@@ -22,7 +19,7 @@ _BUFFER = 1.0  # seconds that the microphone may run ahead of us
 
 
 def raw(pipe: BufferedIOBase, rate: int) -> Live:
-    """Mono 16-bit little-endian PCM."""
+    """Audio as headerless mono 16-bit little-endian PCM."""
 
     def chunks() -> Iterator[Array]:
         data = b""
@@ -34,25 +31,22 @@ def raw(pipe: BufferedIOBase, rate: int) -> Live:
 
 
 @contextmanager
-def encoded(pipe: BufferedIOBase, channel: int | None = None) -> Iterator[Live]:
-    """Any container that can be read from front to back."""
-    options = OPTIONS | {"protocol_whitelist": "none", "probesize": "2048", "ignore_length": "1"}
-    reader: Any = SimpleNamespace(read=pipe.read1)  # `read` would wait for a full buffer
-    refusal = AudioError("standard input: not a stream of audio; send WAV, Ogg, WebM or MP3, or raw PCM with --rate")
+def encoded(pipe: BufferedIOBase, channel: int | None = None, track: int | None = None) -> Iterator[Live]:
+    """Audio in any container that can be read from front to back."""
+    advice = "; a stream is WAV, Ogg, WebM or MP3, or raw PCM with --rate"
     try:
-        container = av.open(reader, "r", container_options=options, metadata_errors="replace", buffer_size=4096)
-    except (av.FFmpegError, ValueError):
-        raise refusal from None
-    with container:
-        frames = _frames(container)
-        if (first := next(frames, None)) is None:
-            raise refusal
-        yield first.sample_rate, _mono(chain([first], frames), first.sample_rate, channel)
+        with decode_live(pipe, channel=channel, track=track) as sounds:
+            if (first := next(sounds, None)) is None:
+                raise AudioError("it holds no samples")
+            advice = ""
+            yield first.rate, (sound.samples for sound in chain([first], sounds))
+    except AudioError as error:
+        raise type(error)(f"standard input: {error}{advice}") from None
 
 
 @contextmanager
 def microphone(device: str | None = None, rate: int | None = None, channel: int | None = None) -> Iterator[Live]:
-    """`device` is a number or part of a name. By default the system's own, at its own rate."""
+    """Audio from a microphone. `device` is a number or part of a name; the default is the system's, at its rate."""
     try:
         import sounddevice
     except (ImportError, OSError) as error:
@@ -75,23 +69,3 @@ def microphone(device: str | None = None, rate: int | None = None, channel: int 
         raise AudioError(
             f"the microphone cannot be used ({error}); choose a --device from `python -m sounddevice`"
         ) from None
-
-
-def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
-    """A bad packet is skipped, and a broken container ends the stream."""
-    if container.streams.audio and container.streams.audio[0].codec_context:
-        stream = container.streams.audio[0]
-        with suppress(av.FFmpegError):
-            for packet in container.demux(stream):
-                with suppress(av.FFmpegError):
-                    yield from stream.decode(packet)
-
-
-def _mono(frames: Iterator[av.AudioFrame], rate: int, channel: int | None) -> Iterator[Array]:
-    for frame in frames:
-        if frame.sample_rate != rate:
-            raise AudioError("standard input: the sample rate changed; resample the stream to one rate")
-        channels = as_floats(frame_samples([frame]))
-        if channel is not None and channel >= channels.shape[1]:
-            raise AudioError(f"standard input: it has no channel {channel}; choose another with --channel")
-        yield channels.mean(1) if channel is None else channels[:, channel]
