@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -67,11 +68,64 @@ def test_labels_in_cues(parse, text, label, kept):
     assert parse("vtt", f"WEBVTT\n\n00:01.000 --> 00:02.000\n{text}") == [Segment(1, 2, label, kept)]
 
 
+def vtt(*cues):
+    return "WEBVTT\n" + "".join(f"\n{times}\n{text}\n" for times, text in cues)
+
+
+def test_zoom_puts_the_name_before_the_words(parse):
+    said = ["Ann Lee: one", "Room 4: note: two", "three", "张伟 (she/her): 10:30"]
+    found = parse("vtt", vtt(*((f"{n}\n00:00:0{n}.000 --> 00:00:0{n}.500", text) for n, text in enumerate(said))))
+    assert [s.label for s in found] == ["Ann Lee", "Room 4", None, "张伟 (she/her)"]
+    assert [s.text for s in found] == ["one", "note: two", "three", "10:30"]
+
+
+def test_a_colon_in_a_few_cues_is_part_of_the_words(parse):
+    said = ["Rule one: listen.", "Yes.", "Rule two: speak.", "No.", "Why?"]
+    found = parse("vtt", vtt(*((f"00:0{n}.000 --> 00:0{n}.500", text) for n, text in enumerate(said))))
+    assert [(s.label, s.text) for s in found] == [(None, text) for text in said]
+
+
+def test_teams_pads_no_number_with_zeros(parse):
+    times = ["0:0:0.0 --> 0:0:6.80", "0:0:6.90 --> 0:0:6.500", "0:12:30.5 --> 1:10:10.10"]
+    found = parse("vtt", vtt(*((timing, "<v Lee, Ann>one</v>") for timing in times)))
+    assert found == [Segment(*span, "Lee, Ann", "one") for span in [(0, 6.08), (6.09, 6.5), (750.005, 4210.01)]]
+    assert parse("vtt", vtt(("0:00:06.5 --> 0:00:06.90", "one"))) == [Segment(6.5, 6.9, None, "one")]
+
+
+def test_youtube_gives_each_word_once(parse):
+    cues = [
+        ("00:00:00.160 --> 00:00:02.000 align:start position:0%", " \n3.5<00:00:00.480><c> million</c>"),
+        ("00:00:02.000 --> 00:00:02.010", "3.5 million\n "),
+        ("00:00:02.010 --> 00:00:03.000", "3.5 million\nyes"),
+        ("00:00:03.000 --> 00:00:03.010", "yes\n "),
+        ("00:00:03.010 --> 00:00:04.000", "yes\nyes"),
+        ("00:00:04.000 --> 00:00:04.010", " \n "),
+        ("00:00:06.000 --> 00:00:07.000", " \nyes"),
+    ]
+    expected = [(0.16, "3.5 million"), (2.01, "yes"), (3.01, "yes"), (6, "yes")]
+    for text in vtt(*cues), vtt(*cues).rstrip(), vtt(*cues).replace("\n", "\r\n"):
+        assert [(s.start, s.text) for s in parse("vtt", text)] == expected
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_an_empty_cue_does_not_take_the_next_ones_name(parse, blank):
+    text = f"WEBVTT\n\n00:01.000 --> 00:02.000\n{blank}\nsecond\n00:02.000 --> 00:03.000\nyes\n"
+    assert [s.text for s in parse("vtt", text)] == ["", "yes"]
+
+
+def test_a_cue_that_ends_just_before_it_starts(parse):
+    found = parse("srt", "1\n00:00:01,000 --> 00:00:07,000\none\n\n2\n00:00:07,020 --> 00:00:07,000\ntwo\n")
+    assert found == [Segment(1, 7, None, "one"), Segment(7.02, 7.02, None, "two")]
+    named = [SimpleNamespace(path="a.wav", channel=None, speaker="Ann", probability=1, **vars(s)) for s in found]
+    assert [row.split()[3:5] for row in formats.rttm(named).splitlines()] == [["1.000", "6.000"]]
+    assert "Ann: two" in formats.srt(named)
+
+
 @pytest.mark.parametrize(
     ("kind", "old", "new", "message"),
     [
-        ("rttm", "2.25", "2,25", "line 1: '2,25' is not a time"),
-        ("rttm", "61", "nan", "line 2: 'nan' is not a time"),
+        ("rttm", "2.25", "2,25", "line 1: duration is '2,25'"),
+        ("rttm", "61", "nan", "line 2: start is 'nan'"),
         ("rttm", "61", "1e9", "line 2: .* 24 hours"),
         ("rttm", "SPEAKER_00", "Ann Lee", "line 1: not RTTM"),
         ("rttm", "call", "my call", "line 1: not RTTM"),
@@ -88,7 +142,7 @@ def test_mistakes_name_their_line(parse, kind, old, new, message):
 
 @pytest.mark.parametrize(
     ("kind", "content", "message"),
-    [("srt", "", "no segments"), ("srt", "é".encode("latin-1"), "not UTF-8"), ("json", "{}", r"give an \.rttm")],
+    [("srt", "", "no segments"), ("srt", "é".encode("latin-1"), "not UTF-8"), ("txt", "{}", r"give an \.rttm")],
 )
 def test_other_files_are_refused(parse, kind, content, message):
     with pytest.raises(ListError, match=message):

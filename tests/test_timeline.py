@@ -186,7 +186,7 @@ def test_subtitles_keep_their_text(gallery, calls, tmp_path):
         ["--format", "vtt"],
         ["--format", "pdf"],
         ["--format", "rttm"],
-        ["--out", "x.txt"],
+        ["--out", "x.doc"],
         ["--format", "html", "--json"],
     ],
 )

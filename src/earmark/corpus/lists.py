@@ -52,15 +52,14 @@ def at_line(path: PurePath, line: int) -> Iterator[None]:
 
 def span(start: str, end: str) -> tuple[float | None, float | None]:
     """The seconds in a row's two cells, with None for an empty one."""
-    first, last = _seconds("start", start), _seconds("end", end)
+    first, last = (seconds_in(column, text) if text else None for column, text in (("start", start), ("end", end)))
     if last is not None and last <= (first or 0):
         raise UsageError(f"end ({end}) must come after start ({start or 0})")
     return first, last
 
 
-def _seconds(column: str, text: str) -> float | None:
-    if not text:
-        return None
+def seconds_in(column: str, text: str) -> float:
+    """The time in a cell of that column."""
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
             return float(text)

@@ -1,41 +1,62 @@
-"""Turns as RTTM, subtitles and a page. Names and words stay text in each."""
+"""Turns as RTTM, subtitles, text and a page. Names and words stay text in each."""
 
 import html
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
-from earmark.timeline.naming import NamedSegment, file_id
-from earmark.timeline.turns import Turn
+from earmark.transcripts import SpeakerTurn, display_name, file_id, to_text
+from earmark.transcripts.times import timestamp
+
+
+class Turn(SpeakerTurn, Protocol):
+    """A turn or segment of a named recording. If it has a `text`, that is written too."""
+
+    @property
+    def path(self) -> str: ...
+    @property
+    def channel(self) -> int | None: ...
 
 
 def rttm(turns: Sequence[Turn]) -> str:
-    """RTTM has no quoting, so spaces become underscores. It counts channels from 1."""
+    """Turns as RTTM, which has no quoting, counts channels from 1, and allows no row without length."""
     return "".join(
         f"SPEAKER {file_id(turn.path)} {(turn.channel or 0) + 1} {turn.start:.3f} {turn.end - turn.start:.3f} "
-        f"<NA> <NA> {'_'.join(_who(turn).split())} {turn.probability:.4f} <NA>\n"
+        f"<NA> <NA> {'_'.join(display_name(turn).split())} {turn.probability:.4f} <NA>\n"
         for turn in turns
+        if round(turn.end - turn.start, 3) > 0
     )
 
 
 def vtt(turns: Sequence[Turn]) -> str:
-    """Players show no voice tag, so the name is in the text as well."""
+    """Turns as WebVTT. Players show no voice tag, so the name is in the text as well."""
     cues = (
-        f"\n{_clock(turn.start)} --> {_clock(turn.end)}\n"
-        f"<v {html.escape(_who(turn), quote=False)}>{html.escape(_caption(turn), quote=False)}\n"
+        f"\n{timestamp(turn.start)} --> {timestamp(turn.end)}\n"
+        f"<v {html.escape(display_name(turn), quote=False)}>{html.escape(_caption(turn), quote=False)}\n"
         for turn in _by_time(turns)
     )
     return "WEBVTT\n" + "".join(cues)
 
 
 def srt(turns: Sequence[Turn]) -> str:
-    """SRT has no escapes, so an invisible word joiner breaks up whatever would be markup."""
+    """Turns as SRT. It has no escapes, so an invisible word joiner breaks up whatever would be markup."""
     cues = []
     for number, turn in enumerate(_by_time(turns), 1):
-        times = f"{_clock(turn.start)} --> {_clock(turn.end)}".replace(".", ",")
+        times = f"{timestamp(turn.start, ',')} --> {timestamp(turn.end, ',')}"
         text = re.sub(r"(?<=[<{])(?=\S)|(?<=--)(?=>)", "\u2060", _caption(turn))
         cues.append(f"{number}\n{times}\n{text}\n\n")
     return "".join(cues)
+
+
+def txt(turns: Sequence[Turn]) -> str:
+    """Turns as a transcript to read. Several recordings each get their name as a heading."""
+    recordings: dict[str, list[Turn]] = {}
+    for turn in turns:
+        recordings.setdefault(turn.path, []).append(turn)
+    if len(recordings) <= 1:
+        return to_text(turns)
+    return "\n".join(f"{path}\n\n{to_text(own)}" for path, own in recordings.items())
 
 
 def page(turns: Sequence[Turn], audio: Mapping[str, str] | None = None) -> str:
@@ -46,33 +67,22 @@ def page(turns: Sequence[Turn], audio: Mapping[str, str] | None = None) -> str:
     for turn in turns:
         recordings.setdefault(turn.path, {}).setdefault(_lane(turn), []).append(turn)
     environment = Environment(loader=FileSystemLoader(Path(__file__).with_name("templates")), autoescape=True)
-    environment.filters |= {"clock": lambda seconds: _clock(seconds)[:-2].removeprefix("00:"), "lane": _lane}
+    environment.filters |= {"clock": lambda seconds: timestamp(seconds)[:-2].removeprefix("00:"), "lane": _lane}
     return environment.get_template("timeline.html").render(recordings=recordings, audio=audio or {})
 
 
-WRITERS: dict[str, Callable[[Sequence[Turn]], str]] = {"rttm": rttm, "vtt": vtt, "srt": srt, "html": page}
-
-
-def _who(turn: Turn) -> str:
-    """Strangers keep the other tool's labels, which tell them apart."""
-    label = " ".join((turn.label or "").split()) if isinstance(turn, NamedSegment) else None
-    return turn.speaker or (f"unknown ({label})" if label else "unknown")
+WRITERS: dict[str, Callable[[Sequence[Turn]], str]] = {"rttm": rttm, "vtt": vtt, "srt": srt, "html": page, "txt": txt}
 
 
 def _lane(turn: Turn) -> str:
-    return _who(turn) + ("" if turn.channel is None else f", channel {turn.channel}")
+    return display_name(turn) + ("" if turn.channel is None else f", channel {turn.channel}")
 
 
 def _caption(turn: Turn) -> str:
-    lines = turn.text.splitlines() if isinstance(turn, NamedSegment) else []
+    lines = getattr(turn, "text", "").splitlines()
     text = "\n".join(line for line in lines if line.strip())  # an empty line would end the cue
-    return f"{_who(turn)}: {text}" if text else _who(turn)
+    return f"{display_name(turn)}: {text}" if text else display_name(turn)
 
 
 def _by_time(turns: Sequence[Turn]) -> list[Turn]:
     return sorted(turns, key=lambda turn: turn.start)
-
-
-def _clock(seconds: float) -> str:
-    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
-    return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"

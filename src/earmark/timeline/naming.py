@@ -1,18 +1,17 @@
 """Names on another tool's segments."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePath
 
 from earmark.corpus import Recording
 from earmark.decision import FALSE_ACCEPT
-from earmark.errors import AudioError, ListError, UsageError
+from earmark.errors import AudioError
 from earmark.features import FRAME_RATE, FRONT_END, MIN_SPEECH, Clip
 from earmark.recognition.recognizer import Heard, Recognizer
-from earmark.timeline.segments import SUFFIXES, Segment, read_segments
 from earmark.timeline.turns import Turn
 from earmark.timeline.voices import Cast, Name, Voice, hear_alone, name
+from earmark.transcripts import Segment
 
 _SHORTEST = 0.1  # seconds of speech worth hearing
 
@@ -23,49 +22,6 @@ class NamedSegment(Turn):
 
     label: str | None
     text: str
-
-
-def file_id(path: str) -> str:
-    """A recording's name in RTTM."""
-    return "_".join(PurePath(path).stem.split()) or "_"
-
-
-def require_distinct(paths: Iterable[str], remedy: str) -> None:
-    first: dict[str, str] = {}
-    for path in paths:
-        if (other := first.setdefault(file_id(path), path)) != path:
-            raise UsageError(f"{other} and {path} would both be called {file_id(path)!r}; {remedy}")
-
-
-class SegmentSource:
-    """Finds each recording's segments: in one file, or in the file of a folder that has the recording's name."""
-
-    def __init__(self, path: Path, *, many: bool) -> None:
-        self._path, self._many = path, many
-        self._files: dict[str | None, list[Segment]] = defaultdict(list)
-        self._folder: dict[str, Path] | None = None
-        if path.is_dir():
-            found = sorted(path.iterdir(), reverse=True)
-            self._folder = {file_id(file.name): file for file in found if file.suffix.lower() in SUFFIXES}
-            return
-        for segment in read_segments(path):
-            self._files[segment.file].append(segment)
-        if many and None in self._files:
-            raise ListError(f"{path}: subtitles fit one recording; give a folder with a file named after each")
-
-    def of(self, recording: Recording) -> list[Segment]:
-        """Raises AudioError, so that a batch goes on."""
-        wanted = file_id(recording.name)
-        if self._folder and wanted in self._folder:
-            try:
-                return SegmentSource(self._folder[wanted], many=False).of(recording)
-            except ListError as error:
-                raise AudioError(str(error)) from None
-        if len(self._files) == 1 and not self._many:
-            return next(iter(self._files.values()))
-        if wanted not in self._files:
-            raise AudioError(f"{self._path} has no segments for {wanted!r}; name them after the recording")
-        return self._files[wanted]
 
 
 def name_segments(
