@@ -1,9 +1,16 @@
+"""CAM++: its front end, its 8-bit graph, and the cache of that graph."""
+
+import logging
+import pickle
+import shutil
 from functools import partial
 
 import kaldi_native_fbank as knf
 import numpy as np
 import onnx
 import pytest
+from onnx import TensorProto, helper, numpy_helper
+from small_network import write_small_network
 from test_features import kaldi
 
 from earmark.audio import read
@@ -11,58 +18,155 @@ from earmark.audio.augment import add_noise, synthetic_noise
 from earmark.errors import ModelError
 from earmark.features import ENERGY_FRONT_END
 from earmark.neural import ModelSpec, Network, open_session, quantisation
+from earmark.neural.graphs import quantised_path
 
 
 @pytest.fixture(scope="module")
 def exact(model):
+    """The float model, as a function of frames."""
     return partial(ModelSpec.read(model).embed, open_session(quantisation.load_float(model).SerializeToString()))
 
 
-def test_embeddings_agree_with_kaldis_filter_bank_and_the_float_model(model, exact, shared):
-    network, by_front_end, by_both = Network(model), [], []
+@pytest.fixture(scope="module")
+def network(model):
+    network = Network(model)
+    assert network.form == "8-bit"
+    return network
+
+
+@pytest.fixture(scope="module")
+def graph(network):
+    return onnx.load(quantised_path(network.spec))
+
+
+@pytest.fixture(scope="module")
+def fbank(demo):
+    """Speech that the calibration has not heard."""
+    return ENERGY_FRONT_END.clip(read(demo / "enroll" / "Cori" / "2.opus")).speech_fbank
+
+
+@pytest.fixture
+def cached(network, graph, tmp_path, monkeypatch):
+    """The 8-bit graph's file in a cache of the test's own. Making it again takes no time, as that is tested apart."""
+    original, fresh = quantised_path(network.spec), onnx.ModelProto()
+    fresh.CopyFrom(graph)
+    fresh.ClearField("metadata_props")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(quantisation, "quantise", lambda *arguments: fresh)
+    monkeypatch.setattr(quantisation, "_examples", lambda *arguments: [np.eye(80, dtype="f4")] * 2)
+    monkeypatch.setattr(quantisation, "AGREEMENT", 0.5)
+    (tmp_path / "earmark").mkdir()
+    return shutil.copy(original, quantised_path(network.spec))
+
+
+def convolution_weights(graph):
+    tensors = {tensor.name: tensor for tensor in graph.graph.initializer}
+    return [tensors[node.input[3]] for node in graph.graph.node if node.op_type == "QLinearConv"]
+
+
+def test_embeddings_agree_with_kaldis_filter_bank_and_the_float_model(network, exact, shared):
+    by_front_end, by_both = [], []
     for path in sorted(shared.glob("background/*/00.opus"))[::50]:
         clip = ENERGY_FRONT_END.clip(read(path, end=4))
         expected = exact(kaldi(knf.FbankOptions(), knf.OnlineFbank, clip.sound, 80, 25).astype(np.float32))
         by_front_end.append(exact(clip.fbank) @ expected)
         by_both.append(network(clip.fbank) @ expected)
     assert np.median(by_front_end) > 0.998
-    assert np.median(by_both) > 0.98
+    assert np.median(by_both) > 0.99
 
 
 @pytest.mark.parametrize("frames", [30, 199, 200, 201, 450])
-def test_the_tuned_graph_is_right_at_every_length(model, exact, demo, frames):
-    fbank = ENERGY_FRONT_END.clip(read(demo / "enroll" / "Cori" / "2.opus")).speech_fbank[:frames]
-    assert Network(model)(fbank) @ exact(fbank) > 0.95
+def test_the_8_bit_graph_is_right_at_every_length(network, exact, fbank, frames):
+    assert network(fbank[:frames]) @ exact(fbank[:frames]) > 0.95
 
 
-def test_tuning_depends_on_no_name_inside_the_graph(model, exact, demo, tmp_path):
-    renamed, names = onnx.load(model), {"x": "x", "embedding": "embedding", "": ""}
+def test_the_8_bit_graph_stays_close_in_loud_noise(network, exact, demo):
+    rng, sounds = np.random.default_rng(1), map(read, sorted(demo.glob("test/*.opus")))
+    noisy = [add_noise(sound, synthetic_noise(len(sound.samples), sound.rate, rng), 0) for sound in sounds]
+    fbanks = [ENERGY_FRONT_END.clip(sound).speech_fbank for sound in noisy]
+    assert np.mean([network(fbank) @ exact(fbank) for fbank in fbanks]) > 0.988
+
+
+def test_no_input_can_overflow_a_processor_without_vnni(graph):
+    """VPMADDUBSW adds the products of two neighbouring channels in a signed 16-bit number."""
+    weights = [numpy_helper.to_array(tensor).astype(int) for tensor in convolution_weights(graph)]
+    pairs = [w.reshape(len(w), -1, 2, *w.shape[2:]) for w in weights if w.shape[1] > 1]
+    assert len(pairs) > 100
+    assert max(255 * np.maximum(sign * w, 0).sum(2).max() for w in pairs for sign in (1, -1)) < 2**15
+
+
+def test_quantisation_depends_on_no_name_inside_the_graph(network, fbank, tmp_path):
+    renamed, names = quantisation.load_float(network.path), {"x": "x", "embedding": "embedding", "": ""}
     for tensor in renamed.graph.initializer:
         tensor.name = names.setdefault(tensor.name, f"t{len(names)}")
     for node in renamed.graph.node:
         node.name = ""
         for ends in node.input, node.output:
             ends[:] = [names.setdefault(name, f"t{len(names)}") for name in ends]
-    onnx.save(renamed, tmp_path / "renamed.onnx")
-    fbank = ENERGY_FRONT_END.clip(read(demo / "test" / "LJ.opus")).speech_fbank
-    candidate = next(quantisation.candidates(renamed, ModelSpec.read(model), tmp_path, weight_limits=[63]))
-    assert ModelSpec.read(model).embed(open_session(candidate.SerializeToString()), fbank) @ exact(fbank) > 0.95
+    session = open_session(quantisation.quantise(renamed, network.spec, tmp_path).SerializeToString())
+    assert network.spec.embed(session, fbank) @ network(fbank) > 0.995
 
 
-def test_even_seven_bit_weights_stay_close_in_loud_noise(model, exact, demo, tmp_path):
-    rng, spec = np.random.default_rng(1), ModelSpec.read(model)
-    graph = next(quantisation.candidates(quantisation.load_float(model), spec, tmp_path, weight_limits=[63]))
-    runner = open_session(graph.SerializeToString())
-    sounds = map(read, sorted(demo.glob("test/*.opus")))
-    noisy = [add_noise(sound, synthetic_noise(len(sound.samples), sound.rate, rng), 0) for sound in sounds]
-    fbanks = [ENERGY_FRONT_END.clip(sound).speech_fbank for sound in noisy]
-    assert np.mean([spec.embed(runner, fbank) @ exact(fbank) for fbank in fbanks]) > 0.988
+def test_a_good_cached_graph_is_used_as_it_is(model, cached, monkeypatch):
+    monkeypatch.setattr(quantisation, "load_float", None)
+    assert Network(model).form == "8-bit"
 
 
-def test_a_graph_that_disagrees_is_not_kept(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(quantisation, "AGREEMENT", 0.99999)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+@pytest.mark.parametrize("fault", ["wrong here", "cut short"])
+def test_a_worker_makes_a_bad_cached_graph_again(network, cached, fbank, fault):
+    if fault == "cut short":
+        cached.write_bytes(cached.read_bytes()[:100_000])
+    else:
+        graph = onnx.load(cached)
+        tensor = convolution_weights(graph)[1]
+        tensor.raw_data = np.clip(numpy_helper.to_array(tensor), -20, 20).tobytes()
+        onnx.save(graph, cached)
+    bad = cached.read_bytes()
+    opener, arguments = pickle.loads(pickle.dumps(network.__reduce__()))
+    again = opener.__wrapped__(*arguments)
+    assert again.form == "8-bit"
+    np.testing.assert_array_equal(again(fbank), network(fbank))
+    assert cached.read_bytes() != bad
+
+
+def test_a_fall_back_to_float_is_logged_and_not_remembered(model, cached, exact, fbank, monkeypatch, caplog):
+    cached.unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(quantisation, "AGREEMENT", 0.999999)
+        fallen = Network(model)
+    assert fallen.form == "float"
+    np.testing.assert_allclose(fallen(fbank), exact(fbank), atol=1e-6)
+    assert [record.levelno for record in caplog.records if "runs in float" in record.message] == [logging.WARNING]
+    assert not cached.exists()
+    assert Network(model).form == "8-bit"
+
+
+def test_without_a_cache_folder_the_network_runs_in_float_and_says_why(model, tmp_path, monkeypatch, caplog):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr(quantisation, "quantise", None)
     assert Network(model).form == "float"
+    assert str(tmp_path / "file") in caplog.text
+
+
+def test_another_architecture_runs_in_float_without_a_warning(tmp_path, caplog):
+    assert Network(write_small_network(tmp_path / "small.onnx")).form == "float"
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(("pads", "expected"), [([0, 0], [1, 1]), ([2, 1], [0.5, 0.75])])
+def test_pooling_divides_by_the_frames_that_it_has_and_any_padding(tmp_path, pads, expected):
+    """The first case is wrong in ONNX Runtime before 1.29, unless `load_float` clears the attribute."""
+    pool = helper.make_node(
+        "AveragePool", ["x"], ["y"], kernel_shape=[4], strides=[4], pads=pads, ceil_mode=1, count_include_pad=1
+    )
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
+    graph = helper.make_graph([pool], "pool", [x], [y])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8), tmp_path / "m")
+    cured = quantisation.load_float(tmp_path / "m")
+    assert helper.get_node_attr_value(cured.graph.node[0], "count_include_pad") == any(pads)
+    (pooled,) = open_session(cured.SerializeToString()).run(None, {"x": np.ones((1, 1, 5), np.float32)})
+    assert pooled.ravel().tolist() == expected
 
 
 def test_a_file_that_is_no_model_is_refused_and_leaves_nothing(tmp_path, monkeypatch):

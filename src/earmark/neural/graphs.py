@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from earmark.neural.spec import ModelSpec
 
 log = logging.getLogger("earmark")
 
-_VERSION = 3  # Raise this when quantisation changes, so that cached graphs are made again.
+_VERSION = 4  # Raise this when quantisation changes, so that cached graphs are made again.
 _PROBE_AGREEMENT = 0.99  # Processors differ by rounding alone, unless their 8-bit arithmetic overflows.
 
 
@@ -23,21 +24,24 @@ def open_fastest(path: Path, spec: ModelSpec) -> tuple[Session, str]:
     The 8-bit graph is made once and cached. A cache can move to another processor, in a shared home folder or an image,
     so the graph is checked each time that it is opened, and made again if it fails. No failure is cached.
     """
-    cached = cache_folder() / f"int8-{spec.checksum[:16]}-{_VERSION}.onnx"
+    cached = quantised_path(spec)
     if session := _open_checked(cached, spec):
         return session, "8-bit"
     from earmark.neural import quantisation
 
     model = quantisation.load_float(path)
     exact = open_session(model.SerializeToString())
-    spec.embed(exact, _probe(spec))
+    spec.embed(exact, _probe(spec))  # A model that cannot run should fail here, and not at the first clip.
     if not quantisation.is_campplus(model):
         return exact, "float"
     try:
+        # This fails at once in a read-only cache, where quantising at each start would cost more than it saves.
         cached.parent.mkdir(parents=True, exist_ok=True)
-        log.info("Preparing the neural model's 8-bit form, once.")
-        graph = quantisation.quantise(model, spec, exact, cached.parent)
-        session = open_session(graph.SerializeToString())
+        with TemporaryDirectory(dir=cached.parent) as scratch:
+            log.info("Preparing the neural model's 8-bit form, once.")
+            graph = quantisation.quantise(model, spec, Path(scratch))
+        session = open_session(graph.SerializeToString(), optimise=False)
+        quantisation.require_agreement(session, exact, spec)
         graph.metadata_props.add(key="probe", value=spec.embed(session, _probe(spec)).tobytes().hex())
         write_whole(cached, graph.SerializeToString())
     except Exception as error:  # Whatever went wrong, the float graph still gives right answers.
@@ -46,11 +50,16 @@ def open_fastest(path: Path, spec: ModelSpec) -> tuple[Session, str]:
     return session, "8-bit"
 
 
+def quantised_path(spec: ModelSpec) -> Path:
+    """Where a network's 8-bit graph is cached. The same graph serves every processor and version of the runtime."""
+    return cache_folder() / f"int8-{spec.checksum[:16]}-{_VERSION}.onnx"
+
+
 def _open_checked(path: Path, spec: ModelSpec) -> Session | None:
     """A session of a cached graph, if it gives here the embedding that it gave where it was made and tested."""
     if path.is_file():
         with suppress(Exception):  # ONNX Runtime's errors for a damaged file share no base class.
-            session = open_session(path)
+            session = open_session(path, optimise=False)
             expected = np.frombuffer(bytes.fromhex(session.get_modelmeta().custom_metadata_map["probe"]), np.float32)
             if spec.embed(session, _probe(spec)) @ expected >= _PROBE_AGREEMENT:
                 return session
