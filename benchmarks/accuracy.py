@@ -15,7 +15,7 @@ from earmark import Gallery, Match
 from earmark.audio.augment import Room, telephone
 from earmark.corpus import recordings
 from earmark.processes import ProcessPool
-from earmark.recognition import voiceprints
+from earmark.recognition import scoring
 
 
 class Protocol:
@@ -57,7 +57,7 @@ def errors(protocol):
     protocol.report(title, score(gallery, protocol.tests))
     if len(protocol.speakers) >= 200:  # a shortlist, forced on a gallery that would not need one
         for title, size in ("shortlist", 100), ("no shortlist", len(protocol.speakers)):
-            with patch.object(voiceprints, "EXHAUSTIVE", size):
+            with patch.object(scoring, "EXHAUSTIVE", size):
                 protocol.report(f"every 7th test, {title}", score(Gallery(gallery.path), protocol.tests[::7]))
 
 

@@ -44,7 +44,7 @@ def em_pass(bench: Bench) -> Iterator[Figure]:
 
 
 def scoring(bench: Bench) -> Iterator[Figure]:
-    speakers, frames = _dsw(bench).recognizer().classifier.speakers, phone_frames(bench)[: 100 * CLIP]
+    speakers, frames = _dsw(bench).recognizer().classifier.classifier.speakers, phone_frames(bench)[: 100 * CLIP]
     clips = np.split(frames, len(frames) // CLIP)
 
     def scores() -> np.ndarray:
@@ -87,7 +87,7 @@ def dsw_files(bench: Bench) -> Iterator[Figure]:
 
 
 def background(bench: Bench) -> Mixture:
-    return _dsw(bench).recognizer().classifier.background
+    return _dsw(bench).recognizer().classifier.classifier.background
 
 
 @cache
@@ -125,7 +125,7 @@ def _models(bench: Bench, energy: float = 0.0) -> list[Path]:
     shared, recognizer = background(bench), _dsw(bench).recognizer()
     frames = {name: [] for name in recognizer.names}
     for clip in bench.enrolment("phone200", len(frames), 2):
-        frames[clip.speaker] += map(recognizer.settings.frames, ENERGY_FRONT_END.clips(clip.blocks()))
+        frames[clip.speaker] += map(recognizer.classifier.settings.frames, ENERGY_FRONT_END.clips(clip.blocks()))
     means = [shared.means, *(adapted_means(shared, np.concatenate(own)) for own in frames.values())]
     shift = np.eye(shared.means.shape[1])[0] * energy
     return [

@@ -1,12 +1,11 @@
 """More cores, more workers, more speakers and more audio."""
 
 import shutil
-import sqlite3
 import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import count, groupby, islice
@@ -18,13 +17,13 @@ from figures import Figure
 from harness import EARMARK, Bench, cores, duration, naming, once, process
 
 from earmark import Gallery
-from earmark.arrays import pack
+from earmark.arrays import pack, unpack
 from earmark.corpus import recordings
-from earmark.gallery.database import seal, unseal
+from earmark.gallery.cache import Cache
+from earmark.gallery.store import GalleryFile
 from earmark.gaussian import em
-from earmark.methods import umpire
-from earmark.methods.voiceprint.profile import PROFILE
 from earmark.parallel import Pool
+from earmark.recognition.trainer import AUGMENTED, ORIGINAL
 
 _NEWCOMERS = 4
 
@@ -110,34 +109,36 @@ def large_galleries(bench: Bench) -> Iterator[Figure]:
             if size == sizes[1]:
                 figure = replace(figure, against=f"{sizes[0]} speakers", theirs=1000 * first[work], most=2)
             yield figure
-        note = "beyond the real ones, speakers are perturbed copies of cached profiles, for timing only"
+        note = "beyond the real ones, speakers are perturbed copies of cached models, for timing only"
         yield Figure(f"{size:,} speakers, fusion: peak memory", memory, "MB", most=2000, note=note)
         path.unlink()
 
 
 def _fill(path: Path, size: int) -> None:
     """Up to `size` speakers, with no audio, as if the gallery had just been refitted."""
-    rng = np.random.default_rng(0)
-    flips = rng.integers(4, size=(61, *PROFILE["means"].shape), dtype=np.int8)
-    with closing(sqlite3.connect(path)) as db, db:
-        real = db.execute("SELECT speaker, min(id), data FROM profiles JOIN recordings USING (speaker) GROUP BY 1")
-        real = real.fetchall()
+    rng, kind = np.random.default_rng(0), Gallery(path).recognizer().method.model_type
+    flips = rng.integers(4, size=(61, *kind["gmm"]["means"].shape), dtype=np.int8)
+    with GalleryFile(path).writing() as db:
+        cache, real = Cache(db), db.execute("SELECT speaker, min(id) FROM recordings GROUP BY 1").fetchall()
         columns = [row[1] for row in db.execute("PRAGMA table_info(recordings)")]
         rest = ", ".join(column for column in columns if column not in ("id", "speaker", "digest"))
+        stamps = []
         for n in range(size - len(real)):
-            _, source, data = real[n % len(real)]
-            records = np.frombuffer(unseal(data), PROFILE).copy()
-            records["embedding"] *= rng.normal(1, 0.5, records["embedding"].shape)
-            records["means"][records["seconds"] > 0] ^= flips[n % len(flips)]
+            model, source = real[n % len(real)]
+            models = np.frombuffer(cache[f"model/{model}"], kind).copy()
+            models["embedding"] *= rng.normal(1, 0.5, models["embedding"].shape)
+            models["gmm"]["means"][models["seconds"] > 0] ^= flips[n % len(flips)]
             speaker = db.execute("INSERT INTO speakers (name) VALUES (?)", (f"copy {n}",)).lastrowid
-            db.execute("INSERT INTO profiles VALUES (?, ?, ?)", (speaker, f"copy {n}", seal(records.tobytes())))
+            cache[f"model/{speaker}"] = models.tobytes()
+            stamps.append((speaker, n))
             copy = f"INSERT INTO recordings (speaker, digest, {rest}) SELECT ?, ?, {rest} FROM recordings WHERE id = ?"
             recording = db.execute(copy, (speaker, rng.bytes(32), source)).lastrowid
-            copy = "INSERT INTO evidence SELECT ?, kind, data FROM evidence WHERE recording = ?"
-            db.execute(copy, (recording, source))
-        db.execute("UPDATE pooled SET value = (SELECT count(*) FROM recordings) WHERE key = 'tuned_at'")
-        if size > umpire.SIZES[-1]:
-            db.execute("UPDATE pooled SET value = ? WHERE key = 'umpire'", (seal(pack({})),))
+            for which in ORIGINAL, AUGMENTED:
+                cache[f"{which}/{recording}"] = cache[f"{which}/{source}"]
+        cache["stamps"] += np.array(stamps, "<i8").tobytes()
+        count = np.array(db.value("SELECT count(*) FROM recordings"))
+        cache["adaptation"] = pack(unpack(cache["adaptation"]) | {"recordings": count})
+        cache.flush()
 
 
 def tenfold_background(bench: Bench) -> Iterator[Figure]:

@@ -135,7 +135,7 @@ def test_auto_falls_back_after_one_try_with_one_line(hub, tmp_path, john, mood):
     assert "(builtin)" in summary
     assert len(hub.requests) == 1
     assert hub.command("enroll", tmp_path / "voices.db", *john).wait() == 0
-    assert len(hub.requests) == 1  # only creating and training ask
+    assert len(hub.requests) == 2  # Each change tries again.
 
 
 def test_train_downloads_the_model_and_fusion_then_works_offline(hub, tmp_path, john, model):

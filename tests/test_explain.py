@@ -21,9 +21,7 @@ from earmark.corpus import Recording
 from earmark.errors import NoSpeechError, UsageError
 from earmark.explain import figure, rendering
 from earmark.explain.curves import STEPS
-from earmark.features import FRONT_END
-from earmark.methods.voiceprint.trace import trace
-from earmark.recognition.recognizer import windows
+from earmark.features import Band
 
 NAMES = {"Cori": "张伟", "John": r"$\x$", "LJ": "<b>"}
 PNG = b"\x89PNG"
@@ -56,34 +54,19 @@ def pair(sound, times=1):
     return np.tile(sound.samples, times), sound.rate
 
 
+def whole(recognizer, source):
+    windows = recognizer.windows(recognizer.front_end.clips(Recording(source).blocks()))
+    return reduce(add, (window.statistics for window in windows))
+
+
 def whole_scores(gallery, source):
-    recognizer = gallery.recognizer()
-    return recognizer.judge(reduce(add, map(recognizer.hear, windows(Recording(source))))).scores
+    return gallery.recognizer().decide(whole(gallery.recognizer(), source)).scores
 
 
 def assert_curves_end_at_the_scores(explanation):
     assert not explanation.partial
     scores = [candidate.score for candidate in explanation.match.candidates[:2]]
     assert explanation.curves.weighted.sum(0) - explanation.threshold == pytest.approx(scores, abs=2e-3)
-
-
-@pytest.mark.parametrize("wide", [True, False])
-def test_frames_shares_sum_to_each_class_term(gallery, call, wide):
-    recognizer = gallery.recognizer()
-    pieces = FRONT_END.clip(read(call) if wide else telephone(read(call))).split(1.5)
-    parts = [recognizer.extractor(piece) for piece in pieces]
-    whole, panel = reduce(add, parts), recognizer.voiceprints.bands[wide].panel(slice(None))
-    terms, mixture = panel.terms(whole[None])[0, :-1], recognizer.extractor.mixtures[wide]
-    assert len(parts) > 1
-    assert whole.wide == wide
-    for weights in np.random.default_rng(0).uniform(0, 2, (3, len(terms))):
-        traces = [
-            trace(panel, weights, mixture, piece.speech_fbank, part, whole)
-            for piece, part in zip(pieces, parts, strict=True)
-        ]
-        shares = np.concatenate([t.weights * t.scores + t.bias for t in traces])
-        assert shares.sum(0) == pytest.approx(weights @ terms, abs=1e-3)
-        assert np.concatenate([t.weights for t in traces]).mean() == pytest.approx(1, abs=1e-3)
 
 
 def test_the_answer_is_that_of_identify(gallery, demo):
@@ -105,9 +88,9 @@ def test_each_speaker_gains_where_they_speak_and_nobody_in_silence(gallery, demo
     assert curves.weighted[own, 0].sum() > 2 * curves.weighted[other, 0].sum()
     assert not curves.weighted[~early & ~late].any()
     assert not curves.peaks[~early & ~late].any()
-    whole = whole_scores(gallery, (samples, john.rate))[gallery.recognizer().names.index(explanation.speakers[0])]
-    assert curves.weighted[:, 0].sum() - explanation.threshold == pytest.approx(whole, abs=1e-3)
-    assert explanation.partial == (explanation.match.candidates[0].score != pytest.approx(whole, abs=1e-3))
+    score = whole_scores(gallery, (samples, john.rate))[gallery.recognizer().names.index(explanation.speakers[0])]
+    assert curves.weighted[:, 0].sum() - explanation.threshold == pytest.approx(score, abs=1e-3)
+    assert explanation.partial == (explanation.match.candidates[0].score != pytest.approx(score, abs=1e-3))
 
 
 @pytest.mark.parametrize("method", ["gmm", "dsw", "dsw-plus", "svm"])
@@ -137,9 +120,8 @@ def test_a_speaker_enrolled_by_telephone_is_followed_in_that_band(copy, demo, ca
     explanation = copy.explain(call)
     assert explanation.speakers[0] == "Caller"
     assert explanation.notes[0].endswith("threshold: Caller.")
-    band = copy.recognizer().voiceprints.bands[False]
-    heard = reduce(add, map(copy.recognizer().hear, windows(Recording(call))))
-    expected = band.tuning.scores(band.panel(slice(None)), heard.evidence[False])[-1]
+    scorer = copy.recognizer().scorers[Band.NARROW]
+    expected = scorer.backend.fuse(scorer.raw_scores(whole(copy.recognizer(), call).bands[Band.NARROW]))[0, -1]
     assert explanation.curves.weighted[:, 0].sum() == pytest.approx(expected, abs=1e-3)
 
 

@@ -8,15 +8,19 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
+from pathlib import PureWindowsPath
 
 import pytest
 from faults import STATES, Bench, Command
 
 from earmark import Gallery, GalleryError, NotEnrolledError
 from earmark.gallery import store
-from earmark.gallery.cache import Cache
+from earmark.gallery.database import address, connect, seal
+from earmark.parallel import Pool
+from earmark.recognition.trainer import Trainer
 
 EVERYONE = {"Cori": 3, "John": 3, "LJ": 3}
 
@@ -110,7 +114,7 @@ def test_a_read_only_gallery_identifies(gallery, demo, stale):
     if powerless and (not shutil.which("setpriv") or subprocess.run([*powerless, "true"]).returncode):
         pytest.skip("root ignores permissions, and setpriv cannot change that here")
     if stale:
-        sql(gallery.path, "UPDATE pooled SET value = 'older' WHERE key = 'fingerprint'")
+        sql(gallery.path, "UPDATE cache SET data = ? WHERE key = 'fingerprint'", seal(b"older"))
     before = gallery.path.read_bytes()
     gallery.path.chmod(0o400)
     script = """if True:
@@ -129,8 +133,8 @@ def traces(path, name):
     """The name, and pieces from all over the speaker's audio and models."""
     owned = "IN (SELECT id FROM recordings WHERE speaker = (SELECT id FROM speakers WHERE name = ?1))"
     query = f"""SELECT flac FROM audio WHERE recording {owned} UNION ALL
-        SELECT data FROM evidence WHERE recording {owned} UNION ALL
-        SELECT data FROM profiles WHERE speaker = (SELECT id FROM speakers WHERE name = ?1)"""
+        SELECT data FROM cache, recordings WHERE id {owned}
+        AND key IN ('original/' || id, 'augmented/' || id, 'model/' || speaker)"""
     pieces = [blob[n : n + 32] for (blob,) in sql(path, query, name) for n in range(200, len(blob), 5000)]
     return {name.encode(), *(piece for piece in pieces if len(set(piece)) > 16)}
 
@@ -150,16 +154,16 @@ def test_nothing_of_a_removed_person_is_left(gallery, demo, history):
     secrets |= traces(gallery.path, name) | {b"stranger.opus"}
     before = gallery.path.read_bytes()
     assert sum(secret in before for secret in secrets) > 20
-    pooled = sql(gallery.path, "SELECT value FROM pooled WHERE key = 'classifier'")
+    pooled = sql(gallery.path, "SELECT data FROM cache WHERE key = 'classifier'")
     gallery.remove(name)
     after = gallery.path.read_bytes()
     assert [secret for secret in secrets if secret in after] == []
-    assert not pooled or pooled != sql(gallery.path, "SELECT value FROM pooled WHERE key = 'classifier'")
+    assert history != "trained" or pooled != sql(gallery.path, "SELECT data FROM cache WHERE key = 'classifier'")
     assert list(gallery.path.parent.iterdir()) == [gallery.path]
 
 
 def test_erasing_also_clears_the_copies_that_sqlite_leaves_when_it_moves_rows(gallery):
-    rng, file = random.Random(0), store.Store(gallery.path)
+    rng, file = random.Random(0), store.GalleryFile(gallery.path)
     names = [f"{rng.getrandbits(48):012x}" + "x" * rng.randrange(20) for _ in range(20_000)]
     with file.writing() as db:
         db.executemany("INSERT INTO speakers (name) VALUES (?)", zip(names))
@@ -187,7 +191,7 @@ def test_with_no_room_to_rewrite_the_file_the_next_change_does_it(gallery, monke
 def test_a_removal_that_fails_midway_leaves_the_models_as_they_were(gallery, demo, monkeypatch):
     before = gallery.path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(Cache, "refit", lambda self: signal.default_int_handler(signal.SIGINT, None))
+        patch.setattr(Trainer, "_refit", lambda *_: signal.default_int_handler(signal.SIGINT, None))
         with pytest.raises(KeyboardInterrupt) as kept_alive:  # as a notebook would, with its frames
             gallery.remove("LJ")
     assert gallery.path.read_bytes() == before
@@ -198,9 +202,68 @@ def test_a_removal_that_fails_midway_leaves_the_models_as_they_were(gallery, dem
 
 
 def test_a_damaged_model_does_not_stop_a_removal(gallery, demo):
-    sql(gallery.path, "UPDATE evidence SET data = zeroblob(100)")
+    sql(gallery.path, "UPDATE cache SET data = zeroblob(100) WHERE key LIKE 'original/%'")
     with pytest.raises(GalleryError, match="damaged"):
         gallery.check()
     gallery.remove("John", gallery.recordings("John")[0].id)
     assert counts(gallery) == EVERYONE | {"John": 2}
     assert gallery.identify(demo / "test/John.opus").candidates[0].speaker == "John"
+
+
+@pytest.mark.parametrize("slow", ["export", "check", "enroll"])
+def test_slow_work_holds_up_neither_a_writer_nor_a_reader(gallery, demo, tmp_path, slow):
+    other, done = Gallery(gallery.path, jobs=1), []
+
+    def interfere(results, total, stage):
+        """In the middle of the slow work, another thread writes and then identifies."""
+        for result in results:
+            if stage in ("Exporting", "Checking", "Enrolling") and not done:
+                threads.submit(other.remove, "LJ").result(timeout=30)
+                done.append(threads.submit(other.identify, demo / "test/John.opus").result(timeout=30))
+            yield result
+
+    busy, threads = Gallery(gallery.path, pool=Pool(1, interfere)), ThreadPoolExecutor(1)
+    if slow == "export":
+        assert len(busy.export(tmp_path / "out").read_text("utf-8").splitlines()) == 1 + 6
+    elif slow == "check":
+        assert busy.check() == []
+    else:
+        assert busy.enroll("Sam", demo / "test/stranger.opus").added == 1
+    assert done[0].speaker == "John"
+
+
+def test_a_reader_goes_on_while_a_change_too_large_for_memory_is_prepared(gallery, demo, monkeypatch):
+    monkeypatch.setattr(store, "connect", partial(with_pragma, "cache_size = 20", "cache_spill = 20"))
+    refit, seen = Trainer._refit, []
+
+    def look_then_refit(*arguments):
+        with closing(sqlite3.connect(gallery.path, timeout=0)) as reader:
+            seen.extend(reader.execute("SELECT count(*) FROM speakers"))
+        refit(*arguments)
+
+    monkeypatch.setattr(Trainer, "_refit", look_then_refit)
+    gallery.enroll("Sam", [demo / "test/stranger.opus", demo / "test/John.opus"])
+    gallery.train()
+    assert seen == [(3,), (4,)]
+
+
+@contextmanager
+def with_pragma(first, second, path, name):
+    with connect(path, name) as db:
+        db.execute(f"PRAGMA {first}")
+        db.execute(f"PRAGMA {second}")
+        yield db
+
+
+def test_a_windows_path_gets_an_address_that_sqlite_opens(gallery):
+    # On POSIX, two leading slashes name the root, so this UNC path leads to the real file.
+    unc = PureWindowsPath(f"/{gallery.path.as_posix()}")
+    assert unc.drive.startswith("\\\\")
+    with closing(sqlite3.connect(address(unc), uri=True)) as db:
+        assert db.execute("SELECT count(*) FROM speakers").fetchone() == (3,)
+    assert address(PureWindowsPath(r"C:\My voices\#1.db")) == "file:///C:/My%20voices/%231.db?mode=rw"
+
+
+def test_commits_reach_the_drive_on_macos(gallery):
+    with store.GalleryFile(gallery.path).writing() as db:
+        assert db.value("PRAGMA fullfsync") == 1

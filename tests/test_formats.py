@@ -16,6 +16,8 @@ from earmark import EarmarkError, Gallery, GalleryError, ModelError, Recording
 from earmark.arrays import pack, unpack
 from earmark.audio import read
 from earmark.data import BACKGROUND
+from earmark.gallery.database import Database
+from earmark.gallery.store import TRUTH
 
 ROUNDS = int(os.environ.get("EARMARK_FUZZ", 40))
 
@@ -46,7 +48,11 @@ def test_a_gallery_of_format_1_opens(first_format, demo, tmp_path):
 
 
 def test_new_galleries_have_the_layout_of_format_1(first_format, enrolled_file):
-    for query in "PRAGMA application_id", "PRAGMA user_version", "SELECT sql FROM sqlite_master ORDER BY name":
+    for query in (
+        "PRAGMA application_id",
+        "PRAGMA user_version",
+        f"SELECT sql FROM sqlite_master WHERE tbl_name IN {tuple(TRUTH)} ORDER BY name",
+    ):
         assert sql(enrolled_file, query) == sql(first_format, query)
 
 
@@ -94,15 +100,22 @@ def smash_page(table):
 @pytest.mark.parametrize(
     "spoil",
     [
-        "UPDATE profiles SET data = zeroblob(length(data))",
-        "DELETE FROM profiles WHERE speaker = 1",
-        "UPDATE pooled SET value = 7 WHERE key = 'tunings'",
-        "DROP TABLE profiles",
-        smash_page("profiles"),
-        smash_page("pooled"),
+        "UPDATE cache SET data = zeroblob(length(data)) WHERE key LIKE 'model/%'",
+        "DELETE FROM cache WHERE key = 'model/1'",
+        "DELETE FROM cache WHERE key = 'stamps'",
+        "UPDATE cache SET data = 7 WHERE key = 'adaptation'",
+        smash_page("cache"),
+        smash_page("sqlite_autoindex_cache_1"),
     ],
 )
-def test_train_mends_a_damaged_cache(first_format, demo, spoil):
+def test_train_mends_a_damaged_cache(first_format, demo, spoil, monkeypatch):
+    opened = Database.__init__
+
+    def as_apple_builds_it(db, path):
+        opened(db, path)
+        db.set_authorizer(lambda _, name, *rest: sqlite3.SQLITE_DENY if name == "writable_schema" else 0)
+
+    monkeypatch.setattr(Database, "__init__", as_apple_builds_it)
     expected = Gallery(first_format, jobs=1).identify(demo / "test/John.opus")
     spoil(first_format) if callable(spoil) else sql(first_format, spoil)
     gallery = Gallery(first_format, jobs=1)

@@ -9,8 +9,7 @@ import pytest
 
 from earmark import AudioError, Gallery, GalleryError, NotEnrolledError, UsageError
 from earmark.audio import read
-from earmark.gallery.roster import Roster
-from earmark.methods.voiceprint.profile import PROFILE
+from earmark.recognition.model_table import ModelTable
 
 
 def counts(gallery):
@@ -137,27 +136,51 @@ def test_a_file_replaced_by_its_backup_is_noticed(gallery, enrolled_file):
     assert gallery.recognizer().names == ["Cori", "John", "LJ"]
 
 
-def test_a_newcomer_joins_the_profiles_in_memory_without_a_copy(gallery, demo):
+def test_a_newcomer_joins_the_models_in_memory_without_a_copy(gallery, demo):
     before = gallery.recognizer()
     assert gallery.recognizer() is before
     gallery.enroll("Sam", demo / "test/stranger.opus")
-    old, new = (recognizer.voiceprints.bands[1].records for recognizer in (before, gallery.recognizer()))
+    old, new = (recognizer.scorers[1].models for recognizer in (before, gallery.recognizer()))
     assert (len(old), len(new)) == (3, 4)
     assert np.shares_memory(old, new)
 
 
-def test_the_roster_reads_only_what_changed_and_never_alters_what_it_gave():
-    rng, roster, stamps, given = np.random.default_rng(0), Roster(), [], []
+def test_the_table_reads_only_what_changed_and_never_alters_what_it_gave():
+    rng, table, stamps, given = np.random.default_rng(0), ModelTable(), [], []
+    kind = np.dtype([("seconds", "f4")])
     for newest in range(100):
         at, asked = int(rng.integers(len(stamps) + 1)), []
         stamps = [[*stamps, newest], [*stamps[:at], newest, *stamps[at + 1 :]], stamps[:-1]][rng.choice([0, 0, 1, 2])]
 
         def read(n, stamps=stamps, asked=asked):
             asked.append(stamps[n])
-            record = np.zeros(2, PROFILE)
+            record = np.zeros(2, kind)
             record["seconds"] = stamps[n]
             return record
 
-        given.append((stamps, roster.update(stamps, read)))
+        given.append((stamps, table.update(stamps, kind, read)))
         assert asked in ([], [newest])
     assert all(records["seconds"].tolist() == [stamps] * 2 for stamps, records in given)
+
+
+def test_a_gallery_keeps_its_own_false_accept_rate(gallery, demo):
+    stranger = demo / "test/stranger.opus"
+    assert (gallery.false_accept, gallery.identify(stranger).speaker) == (0.01, None)
+    gallery.false_accept = 1 - 1e-15
+    reopened = Gallery(gallery.path)
+    assert reopened.false_accept == 1 - 1e-15
+    assert reopened.identify(stranger) == gallery.identify(stranger, false_accept=1 - 1e-15)
+    assert reopened.identify(stranger).speaker is not None
+    assert reopened.identify(stranger, false_accept=0.01).speaker is None
+    with pytest.raises(UsageError, match="false-accept"):
+        gallery.false_accept = 70
+
+
+def test_each_unknown_says_so_while_the_neural_model_is_missing(gallery, demo, tmp_path):
+    waiting, stranger = Gallery(tmp_path / "auto.db", jobs=1), demo / "test/stranger.opus"
+    waiting.enroll("John", demo / "enroll/John")
+    for answer in waiting.identify(stranger), waiting.verify("John", stranger):
+        assert "weaker" in answer.as_json()["note"]
+        assert "earmark train" in answer.note
+    assert "note" not in waiting.identify(demo / "enroll/John/1.opus").as_json()
+    assert gallery.identify(stranger).note is None  # There, builtin was chosen.

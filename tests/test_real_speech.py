@@ -9,10 +9,10 @@ from earmark import Gallery, UsageError
 from earmark.audio.augment import Room, telephone
 from earmark.corpus import Recording, recordings
 from earmark.features import FRONT_END
-from earmark.methods import umpire
 from earmark.methods.classifier import Settings
 from earmark.methods.dsw import DswPlus
 from earmark.parallel import Pool
+from earmark.recognition import rescorer
 from earmark.training import train_background
 
 
@@ -50,22 +50,22 @@ def test_a_growing_gallery_refines_itself_and_serves_newcomers_at_once(shared, t
     people = by_speaker(shared / "phone200" / "enroll.csv")[:23]
     gallery = Gallery(tmp_path / "g.db", "builtin", jobs=1)
     gallery.enroll_all([recording for own in people[:19] for recording in own[1:]])
-    assert gallery.recognizer().umpire is None
+    assert gallery.recognizer().rescorer is None
     for own in people[19:]:
         gallery.enroll_all(own[1:])
     gallery.remove(people[0][0].speaker)
     gallery.enroll_all(people[0][1:])
     recognizer = gallery.recognizer()
-    assert recognizer.umpire
-    assert recognizer.voiceprints.bands[1].tuning.strictness != 0
+    assert recognizer.rescorer
+    assert recognizer.scorers[1].backend.threshold_offset != 0
     named = [match.speaker for match in gallery.identify_all([own[0] for own in people], closed_set=True)]
     for own in people[0], people[1], people[-1]:  # added again, there at the last training, and added since
-        bonuses = recognizer.umpire.bonuses(FRONT_END.clip(own[1].read()), 0, np.zeros(len(people)))
+        bonuses = recognizer.rescorer.bonuses(FRONT_END.clip(own[1].read()), 0, np.zeros(len(people)))
         assert recognizer.names[bonuses.argmax()] == own[0].speaker
-    frames = Settings(umpire._FRONT_ENDS[True]).frames(FRONT_END.clip(people[0][0].read()))
-    arrays = recognizer.umpire._arrays
+    frames = Settings(rescorer._FRONT_ENDS[True]).frames(FRONT_END.clip(people[0][0].read()))
+    arrays = recognizer.rescorer._arrays
     expected = DswPlus(arrays).scores(frames)[np.argsort(arrays["ids"])]
-    assert recognizer.umpire.scores(frames, np.arange(len(people))) == pytest.approx(expected, abs=0.03)
+    assert recognizer.rescorer.scores(frames, np.arange(len(people))) == pytest.approx(expected, abs=0.03)
     assert sum(name == own[0].speaker for name, own in zip(named, people, strict=True)) >= 21
 
 
@@ -80,3 +80,13 @@ def test_a_background_trained_on_few_voices_serves_a_gallery(shared, readers, tm
     matches = gallery.identify_all([own[0] for own in readers[:6]], closed_set=True)
     assert gallery.method == "builtin"
     assert [match.speaker for match in matches] == [own[0].speaker for own in readers[:6]]
+
+
+@pytest.mark.parametrize("method", ["builtin", "fusion"])
+def test_check_names_two_strays_and_advises_no_merge(shared, model, tmp_path, method):
+    first, second = ([shared / f"books/{name}/0{n}.opus" for n in range(6)] for name in ("b1272", "b1255"))
+    gallery = Gallery(tmp_path / "g.db", method, jobs=1)
+    gallery.enroll("First", first[:4])
+    gallery.enroll("Second", second[:3] + first[4:])
+    strays = [stored.id for stored in gallery.recordings("Second")[3:]]
+    assert [(f.kind, f.recording) for f in gallery.check()] == [("mislabelled", stray) for stray in strays]

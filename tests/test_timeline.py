@@ -113,9 +113,11 @@ def test_like_utterances_are_judged_together(gallery, talk, monkeypatch):
     cast = voices.Cast(recognizer, 0.01)
 
     def utterance(direction):
-        heard = recognizer.hear(FRONT_END.clip(Sound(talk(("John", 1)), RATE)))
-        for evidence in heard.evidence.values():
-            evidence.embedding[direction] = 1
+        heard = recognizer.extract(FRONT_END.clip(Sound(talk(("John", 1)), RATE)))
+        for band in heard.bands:
+            records = np.zeros(1, [("embedding", "f4", 3)])
+            records["embedding"][0, direction] = 1
+            heard.bands[band] = type(heard.bands[band]).from_records(records)
         return replace(heard, seconds=1)
 
     first, second, again, third, forgotten = (cast.add(utterance(n)) for n in (0, 1, 0, 2, 1))

@@ -31,3 +31,8 @@ def section(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
     """The inverse of `nest`."""
     start = f"{prefix}."
     return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}
+
+
+def unit(vectors: Array) -> Array:
+    """The vectors along the last axis, scaled to length 1. A zero vector stays zero."""
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12))

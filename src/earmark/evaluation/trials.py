@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from earmark.backend import FALSE_ACCEPT, require_rate
 from earmark.corpus import Recording, recordings
-from earmark.decision import FALSE_ACCEPT, require_rate
 from earmark.errors import ListError, NoSpeechError
 from earmark.gallery import Gallery
 from earmark.gallery.gallery import FilePath
-from earmark.gallery.recipe import Recipe
 from earmark.methods import CLASSIFIERS
 from earmark.neural import require_model
 from earmark.parallel import Pool
 from earmark.recognition.results import Failure, Match
+from earmark.recognition.settings import MethodSettings
 
 ALL = "all"
 TOP = 10
@@ -135,9 +135,9 @@ def _plans(methods: Sequence[str], **sizes: Any) -> dict[str, dict[str, Any]]:
     """Each method's settings, checked before any work. A preset and sizes go only to the papers' methods."""
     methods = methods or PAPERS_METHODS.get(sizes["preset"], ["auto"])
     plans = {method: sizes if method in CLASSIFIERS or method == "auto" else {} for method in methods}
-    Recipe("gmm", **sizes)
+    MethodSettings("gmm", **sizes)
     for method in plans.keys() - {"auto"}:
-        Recipe(method)
+        MethodSettings(method)
     if any(sizes.values()) and (without := [method for method, own in plans.items() if not own]):
         log.info("A preset, components and classes do not apply to %s.", ", ".join(without))
     return plans

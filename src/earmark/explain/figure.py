@@ -1,7 +1,5 @@
 """Suh and Kim's Figure 1: waveform, acoustic classes, weights, and scores accumulating without and with them."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -9,17 +7,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from earmark.arrays import Array
-from earmark.decision import FALSE_ACCEPT
+from earmark.backend import FALSE_ACCEPT
+from earmark.explain.reasons import Reasons
 from earmark.explain.rendering import COLOURS, GREY, plain, short, tidy
-
-if TYPE_CHECKING:
-    from earmark.explain.explanation import Explanation
 
 _HEIGHTS = {"waveform": 1.0, "classes": 1.2, "weights": 1.2, "unweighted": 1.8, "weighted": 2.2, "experts": 1.3}
 
 
-def draw(explanation: "Explanation") -> Figure:
-    """Panels that a method has nothing for are left out."""
+def draw(explanation: Reasons) -> Figure:
+    """The figure. Panels that a method has nothing for are left out."""
     curves, match = explanation.curves, explanation.match
     weighs = bool((np.abs(curves.weights - 1) > 1e-6).any())
     wanted = {"classes": (curves.classes > 0).any(), "weights": weighs, "unweighted": weighs}
@@ -83,7 +79,7 @@ def _accumulate(panel: Axes, times: Array, shares: Array) -> list[Line2D]:
     return lines
 
 
-def _experts(panel: Axes, explanation: "Explanation") -> None:
+def _experts(panel: Axes, explanation: Reasons) -> None:
     experts, count = explanation.experts, len(explanation.speakers)
     for column in range(count):
         places = np.arange(len(experts)) + 0.38 * (column - (count - 1) / 2)

@@ -1,8 +1,8 @@
 """Who and what is enrolled."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,8 @@ THIN, PLENTY = 10, 30  # seconds of speech
 
 @dataclass(frozen=True)
 class Speaker:
+    """An enrolled speaker, with their number of recordings and their total of speech."""
+
     speaker: str
     recordings: int
     speech_seconds: float
@@ -38,7 +40,7 @@ class Stored:
 
 @dataclass(frozen=True)
 class StoredRecording(Recording):
-    """Its audio stays in the file until it is read."""
+    """An enrolled recording, whose audio stays in the gallery's file until it is read."""
 
     id: int = field(kw_only=True)
     digest: bytes = field(kw_only=True)
@@ -55,49 +57,97 @@ class StoredRecording(Recording):
         return partial(Recording, title=self.title), (self.flac(), *labels)
 
 
+class Recordings(Mapping[int, Mapping[int, Recording]]):
+    """A gallery's recordings by speaker's id and then their own id, read when asked for.
+
+    `new_audio` holds the FLAC of those that are not in the table `audio` yet.
+    """
+
+    def __init__(self, db: Database, new_audio: Mapping[int, bytes]) -> None:
+        self._db, self._new_audio = db, new_audio
+
+    def __getitem__(self, speaker: int) -> Mapping[int, Recording]:
+        if not (found := recordings(self._db, speaker)):
+            raise DamageError("a speaker has no recordings")
+        new = self._new_audio
+        return {r.id: replace(r, flac=partial(new.__getitem__, r.id)) if r.id in new else r for r in found}
+
+    def __contains__(self, speaker: object) -> bool:
+        return bool(self._db.value("SELECT 1 FROM speakers WHERE id = ?", speaker))
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(names(self._db))
+
+    def __len__(self) -> int:
+        return int(self._db.value("SELECT count(*) FROM speakers"))
+
+
 def advice(seconds: float) -> str:
+    """Whether a speaker with this much speech needs more."""
     if seconds < THIN:
         return f"too little to be reliable: add speech, up to about {PLENTY} s"
     return "more would help, best from another day" if seconds < PLENTY else "enough"
 
 
 def names(db: Database) -> dict[int, str]:
+    """The speakers' names by id, in the order of enrolment."""
     return dict(db.execute("SELECT id, name FROM speakers ORDER BY id"))
 
 
 def speaker_id(db: Database, name: str) -> int:
+    """The id of the speaker with this name, who must be enrolled."""
     if (found := db.value("SELECT id FROM speakers WHERE name = ?", speaker_name(name))) is None:
         raise nobody(name)
     return int(found)
 
 
 def nobody(name: str) -> NotEnrolledError:
+    """The error for a name that nobody has."""
     return NotEnrolledError(f"{name} is not enrolled; `earmark list` shows who is")
 
 
 def speakers(db: Database, only: int | None = None) -> list[Speaker]:
+    """Everyone by name, or `only` the speaker with that id."""
     query = f"""SELECT name, count(*), round(sum(speech_seconds), 2) AS speech_seconds FROM speakers JOIN recordings
         ON speaker = speakers.id {"WHERE speaker = :only" if only else ""} GROUP BY speaker ORDER BY name"""
     return [Speaker(*row) for row in db.execute(query, {"only": only})]
 
 
 def stored(db: Database, name: str) -> list[Stored]:
+    """A speaker's recordings, as `earmark list` shows them."""
     query = "SELECT id, ?, path, round(speech_seconds, 2) AS speech_seconds FROM recordings WHERE speaker = ?"
     return [Stored(*row) for row in db.execute(f"{query} ORDER BY id", (speaker_name(name), speaker_id(db, name)))]
 
 
 def recordings(db: Database, speaker: int) -> list[StoredRecording]:
+    """A speaker's recordings, ready to be read."""
     query = "SELECT id, digest, path, session, copies, text, gender FROM recordings WHERE speaker = ? ORDER BY id"
     return [
         StoredRecording(
-            b"", None, session, group, None, text, gender, title=path, id=n, digest=digest, flac=partial(_flac, db, n)
+            b"", None, session, group, None, text, gender, title=path, id=n, digest=digest, flac=partial(flac, db, n)
         )
         for n, digest, path, session, group, text, gender in db.execute(query, (speaker,)).fetchall()
     ]
 
 
+def owner(db: Database, digest: bytes) -> str | None:
+    """The name under which the audio with this digest is enrolled, if it is."""
+    name = db.value("SELECT name FROM recordings JOIN speakers ON speaker = speakers.id WHERE digest = ?", digest)
+    return None if name is None else str(name)
+
+
+def insert(db: Database, recording: Recording, digest: bytes, speech_seconds: float) -> tuple[int, int]:
+    """Add a recording's labels, and its speaker if they are new. Returns the ids of the speaker and the recording."""
+    db.execute("INSERT OR IGNORE INTO speakers (name) VALUES (?)", (recording.speaker,))
+    speaker = db.value("SELECT id FROM speakers WHERE name = ?", recording.speaker)
+    labels = recording.name, recording.session, recording.group, recording.text, recording.gender
+    values = speaker, digest, *labels, speech_seconds
+    db.execute("INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+    return speaker, db.value("SELECT last_insert_rowid()")
+
+
 def audio_digest(recording: Recording) -> bytes:
-    """Of the samples and not of their coding, which another FLAC encoder would change."""
+    """The SHA-256 of the samples, and not of their coding, which another FLAC encoder would change."""
     digest = hashlib.sha256()
     for block in recording.blocks():
         digest.update(block.samples.tobytes())
@@ -105,12 +155,14 @@ def audio_digest(recording: Recording) -> bytes:
 
 
 def intact(recording: StoredRecording) -> bool:
+    """Whether the stored audio is still what was enrolled."""
     try:
         return audio_digest(recording) == recording.digest
     except (AudioError, DamageError):
         return False
 
 
-def _flac(db: Database, recording: int) -> bytes:
+def flac(db: Database, recording: int) -> bytes:
+    """A recording's stored audio, which is empty if there is none."""
     with db.sharing:
         return bytes(db.value("SELECT flac FROM audio WHERE recording = ?", recording) or b"")

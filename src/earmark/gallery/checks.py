@@ -1,27 +1,35 @@
-"""Finding what is wrong with an enrolment."""
+"""Finding what is wrong with an enrolment: stray recordings, one voice under two names, and too little speech."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Literal
 
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.gallery.cache import Cache
-from earmark.gallery.catalogue import THIN, StoredRecording, advice
-from earmark.methods.voiceprint.evidence import Evidence
-from earmark.methods.voiceprint.profile import PROFILE, profile
+from earmark.backend import FALSE_ACCEPT
+from earmark.corpus import Recording
+from earmark.features import Band
+from earmark.gallery import catalogue
+from earmark.gallery.catalogue import THIN, advice
+from earmark.gallery.database import Database
+from earmark.gallery.models import GalleryModels
 from earmark.recognition.recognizer import Recognizer
-from earmark.recognition.voiceprints import BandScorer
+from earmark.recognition.scoring import BandScorer, enroll
+from earmark.recognition.speech import SpeechStatistics
+from earmark.recognition.trainer import AUGMENTED, ORIGINAL, Trainer
+from earmark.subsystems import ClipStatistics
 
-_UNLIKE = 0.25  # a recording is suspect if this share of strangers would match its speaker as well
-_FALSE_DOUBLES = 0.1  # how many of a gallery's speakers may be taken for another by chance
-_LEAST = 1.5  # seconds; less speech than this cannot be called unlike
+_UNLIKE = 0.25  # A recording is suspect if this share of strangers would match its speaker as well as it does.
+_FALSE_DUPLICATES = 0.1  # how many of a gallery's speakers may be taken for another by chance
+_LEAST_SECONDS = 1.5  # Less speech than this cannot be called unlike.
+_GROUPS = 12  # Recordings are compared in this many groups, so that the work grows no faster than their number.
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`recording` is an id, as `remove` takes it; `other` is the speaker that it sounds like."""
+    """Something to look at. `recording` is an id, as `remove` takes it; `other` is the speaker that it sounds like."""
 
     kind: Literal["mislabelled", "duplicate", "thin"]
     speaker: str
@@ -30,77 +38,119 @@ class Finding:
     other: str | None = None
 
 
-def outliers(cache: Cache, speakers: Mapping[int, Collection[int]]) -> Iterator[Finding]:
-    """Among the given recordings of each speaker."""
-    names, scorers = cache.speakers(), cache.scorers(np.zeros((2, 1), PROFILE))
+def outliers(db: Database, trainer: Trainer, speakers: Mapping[int, Collection[int]]) -> Iterator[Finding]:
+    """Those of the given recordings of each speaker that are unlike the rest of that speaker's."""
+    names, scorers = catalogue.names(db), trainer.scorers(np.zeros((2, 0), trainer.method.model_type))
     for speaker, suspects in speakers.items():
-        recordings = cache.recordings(speaker)
-        for recording, _, rate in _own_rates(cache, scorers, recordings, suspects):
+        enrolment = _Enrolment(trainer, speaker)
+        for number, _, rate in enrolment.rates(scorers, enrolment.main_voice(scorers), suspects):
             if rate > _UNLIKE:
-                yield _mislabelled(names[speaker], recording)
+                yield _mislabelled(names[speaker], number, enrolment.recordings[number])
 
 
-def findings(cache: Cache, recognizer: Recognizer) -> Iterator[Finding]:
-    voiceprints, names, speakers = recognizer.voiceprints, recognizer.names, cache.speakers()
-    pairs, alike = set(), _FALSE_DOUBLES / max(len(names), 10)
-
-    def rival(evidence: Evidence, own: int, rate: float) -> str | None:
-        verdict = voiceprints.verdict({bool(evidence.wide): evidence}, size=len(names), without=own)
-        return None if (best := verdict.named(rate)) is None else names[best]
-
-    for own, (speaker, name) in enumerate(cache.pool.track(speakers.items(), len(speakers), "Checking")):
-        recordings = cache.recordings(speaker)
-        for recording, evidence, rate in _own_rates(cache, voiceprints.bands, recordings, {r.id for r in recordings}):
-            other = rival(evidence, own, 0.01) if rate > 0.01 else None
+def findings(models: GalleryModels) -> Iterator[Finding]:
+    """All that is worth a look. Each speaker is read in a transaction of their own, so that writers hardly wait."""
+    with models.viewing() as (db, trainer):
+        recognizer, names = replace(models.load(db, trainer), classifier=None), catalogue.names(db)
+    resembles: dict[str, str | None] = {}
+    for own, (speaker, name) in enumerate(models.pool.track(names.items(), len(names), "Checking")):
+        with models.viewing() as (db, trainer):
+            if speaker not in trainer.recordings or trainer.method.fingerprint != recognizer.method.fingerprint:
+                continue  # Another program has changed the gallery meanwhile.
+            enrolment = _Enrolment(trainer, speaker)
+        main = enrolment.main_voice(recognizer.scorers)
+        for number, statistics, rate in enrolment.rates(recognizer.scorers, main, enrolment.recordings):
+            other = _rival(recognizer, statistics, own, FALSE_ACCEPT) if rate > FALSE_ACCEPT else None
             if other or rate > _UNLIKE:
-                yield _mislabelled(name, recording, other)
-        everything = cache.evidence(recordings, "natural", "copy")[0]
-        for wide in np.unique(everything.wide):
-            rows = np.flatnonzero(everything.wide == wide)
-            judged = voiceprints.wide[own] or not wide
-            other = rival(_total(everything, rows), own, alike) if judged else None
-            if other and frozenset((name, other)) not in pairs:
-                pairs.add(frozenset((name, other)))
-                yield Finding(
-                    "duplicate",
-                    name,
-                    f"{name} and {other} sound like one person; if so, merge them",
-                    other=other,
-                )
-        seconds = cache.evidence(recordings, "natural")[0].seconds.sum(dtype=float)
-        if seconds < THIN:
+                yield _mislabelled(name, number, enrolment.recordings[number], other)
+        # Strays make a model resemble their true speaker, so each of two main voices must point to the other.
+        rate = _FALSE_DUPLICATES / max(len(names), 10)
+        rows = enrolment.statistics[main[enrolment.groups]]
+        other = resembles[name] = _rival(recognizer, rows[rows.bands <= recognizer.bands[own]], own, rate)
+        if other and resembles.get(other) == name:
+            message = f"{other} and {name} sound like one person; if so, merge them"
+            yield Finding("duplicate", other, message, other=name)
+        if (seconds := enrolment.original.seconds.sum()) < THIN:
             yield Finding("thin", name, f"{name} has {seconds:.1f} s of speech, {advice(seconds)}")
 
 
-def _own_rates(
-    cache: Cache, scorers: Sequence[BandScorer], recordings: list[StoredRecording], suspects: Collection[int]
-) -> Iterator[tuple[StoredRecording, Evidence, float]]:
-    """Each suspect's evidence, and how many strangers would match the rest of the speaker's recordings as well."""
-    natural, origins = cache.evidence(recordings, "natural")
-    everything, all_origins = cache.evidence(recordings, "natural", "copy")
-    everything = everything[:]
-    # Recordings are held out in a few groups, so that the work grows no faster than their number.
-    numbers: dict[object, int] = {}
-    groups = np.array([numbers.setdefault(r.group or r.id, len(numbers)) % 12 for r in recordings])
-    rest: dict[tuple[int, bool], BandScorer] = {}
-    for n, recording in enumerate(recordings):
-        if recording.id not in suspects:
-            continue
-        rows = np.flatnonzero(origins == n)
-        evidence = _total(natural, rows[natural.wide[rows] == natural.wide[rows[0]]])
-        key = group, wide = groups[n], bool(evidence.wide)
-        if key not in rest:
-            others = everything[(groups[all_origins] != group) & (everything.wide == wide)]
-            rest[key] = replace(scorers[wide], records=profile(others)[None])
-            rest[key].records["channel"] = 0  # a shared room calls for a higher score to accept, but not to doubt
-        if min(evidence.seconds, rest[key].records["seconds"][0]) >= _LEAST:
-            yield recording, evidence, float(rest[key].verdict(evidence, np.ones(1, bool), size=1).rates[0])
+class _Enrolment:
+    """One speaker's statistics. `groups` gives each row's group, and copies of one recording share a group."""
+
+    def __init__(self, trainer: Trainer, speaker: int) -> None:
+        self.recordings = dict(trainer.recordings[speaker])
+        self.statistics, origins = trainer.statistics(speaker, ORIGINAL, AUGMENTED)
+        self.original, self._origins = trainer.statistics(speaker, ORIGINAL)
+        numbers: dict[object, int] = {}
+        keys = (recording.group or number for number, recording in self.recordings.items())
+        self._group_of = np.array([numbers.setdefault(key, len(numbers)) % _GROUPS for key in keys])
+        self.groups = self._group_of[origins]
+
+    def main_voice(self, scorers: Sequence[BandScorer]) -> Array:
+        """A mask of the groups that sound like the one which most of the speech sounds like.
+
+        Comparing each recording with all the rest would let two strays of one person vouch for each other.
+        """
+        count = self._group_of.max() + 1
+        if count < 4:
+            return np.ones(count, bool)
+        # Everyone has copies in the narrow band, but the wide band tells more.
+        wide = np.unique(self.groups[self.statistics.bands == Band.WIDE])
+        band = Band.WIDE if len(wide) == count else Band.NARROW
+        groups = [self.statistics[(self.groups == n) & (self.statistics.bands == band)] for n in range(count)]
+        heard = np.flatnonzero(list(map(len, groups)))
+        scorer = replace(scorers[band], models=np.stack([enroll(scorers[band].subsystems, groups[n]) for n in heard]))
+        scores = scorer.backend.fuse(scorer.raw_scores(ClipStatistics.join([groups[n].total() for n in heard])))
+        main = np.ones(count, bool)
+        main[heard] = _larger_cluster((scores + scores.T) / 2, np.array([groups[n].seconds.sum() for n in heard]))
+        outside = self._rate(scorers[band], ClipStatistics.join([groups[n] for n in np.flatnonzero(main)]))
+        for n in np.flatnonzero(~main):
+            main[n] = outside(groups[n].total()) <= FALSE_ACCEPT
+        return main
+
+    def rates(
+        self, scorers: Sequence[BandScorer], main: Array, suspects: Collection[int]
+    ) -> Iterator[tuple[int, ClipStatistics, float]]:
+        """Each suspect's id and statistics, and the share of strangers who would match the `main` voice as well."""
+        against = {}
+        for position, number in enumerate(self.recordings):
+            if number not in suspects:
+                continue
+            rows = self.original[self._origins == position]
+            band, group = Band(rows.bands[0]), self._group_of[position]
+            if (group, band) not in against:
+                rest = self.statistics[main[self.groups] & (self.groups != group)].in_band(band)
+                against[group, band] = self._rate(scorers[band], rest) if rest.seconds.sum() >= _LEAST_SECONDS else None
+            statistics = rows.in_band(band).total()
+            if (rate := against[group, band]) and statistics.seconds[0] >= _LEAST_SECONDS:
+                yield number, statistics, rate(statistics)
+
+    @staticmethod
+    def _rate(scorer: BandScorer, enrolled: ClipStatistics) -> Callable[[ClipStatistics], float]:
+        scorer = replace(scorer, models=enroll(scorer.subsystems, enrolled)[None])
+        # A shared room calls for a higher score to accept a clip, but not to doubt one.
+        return lambda clip: float(scorer.decide(clip, np.ones(1, bool), size=1, same_channel=False).rates[0])
 
 
-def _total(evidence: Evidence, rows: Array) -> Evidence:
-    return Evidence(evidence[rows].values.sum(0))
+def _larger_cluster(similarities: Array, sizes: Array) -> Array:
+    """A mask of the larger of the two clusters that average linkage leaves, by the sum of their items' `sizes`."""
+    clusters = [[n] for n in range(len(sizes))]
+    while len(clusters) > 2:
+        first, second = max(combinations(clusters, 2), key=lambda pair: similarities[np.ix_(*pair)].mean())
+        first += second
+        clusters.remove(second)
+    return np.isin(np.arange(len(sizes)), max(clusters, key=lambda members: sizes[members].sum()))
 
 
-def _mislabelled(name: str, recording: StoredRecording, other: str | None = None) -> Finding:
+def _rival(recognizer: Recognizer, rows: ClipStatistics, own: int, rate: float) -> str | None:
+    """The speaker other than `own` who would be named for these clips together."""
+    bands = {band: rows.in_band(band).total() for band in map(Band, np.unique(rows.bands))}
+    if not bands or len(recognizer.names) < 2:
+        return None
+    best = recognizer.decide(SpeechStatistics(bands, float(bands[max(bands)].seconds[0])), without=own).named(rate)
+    return None if best is None else recognizer.names[best]
+
+
+def _mislabelled(name: str, number: int, recording: Recording, other: str | None = None) -> Finding:
     sounds = f"sounds like {other}, not {name}" if other else f"does not sound like the rest of {name}'s"
-    return Finding("mislabelled", name, f"recording {recording.id} ({recording.name}) {sounds}", recording.id, other)
+    return Finding("mislabelled", name, f"recording {number} ({recording.name}) {sounds}", number, other)

@@ -1,39 +1,43 @@
 """SQLite as a gallery needs it: waits that Ctrl-C ends, and damage that is noticed."""
 
 import logging
+import os
 import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import quote
 
 from earmark.errors import AudioError, GalleryError
 
 log = logging.getLogger("earmark")
 
 FOREIGN = "not an earmark gallery; check the path"
-_TRY = 0.25  # seconds; SQLite's own wait for a lock is deaf to signals
+DISK_FULL = "the disk failed or is full, so nothing was changed; free some space"
+_TRY = 0.25  # SQLite's own wait for a lock is deaf to signals, so it waits only this many seconds at a time.
 _TRIES_IN_SILENCE = 8
 _REMEDIES = {
     sqlite3.SQLITE_NOTADB: FOREIGN,
     sqlite3.SQLITE_READONLY: "the gallery or its folder is read-only, so nothing was changed; work on a copy",
     sqlite3.SQLITE_FULL: "the disk is full, so nothing was changed; free some space",
-    sqlite3.SQLITE_IOERR: "the disk failed or is full, so nothing was changed; free some space",
+    sqlite3.SQLITE_IOERR: DISK_FULL,
     sqlite3.SQLITE_CANTOPEN: "cannot be opened; check the path and its permissions",
 }
 _PRAGMAS = (
     "trusted_schema = OFF",
     "foreign_keys = ON",
     "secure_delete = ON",
-    "synchronous = EXTRA",  # FULL does not sync the journal's deletion, which is the commit
+    "synchronous = EXTRA",  # FULL does not sync the journal's deletion, which is the commit.
+    "fullfsync = ON",  # On macOS, a plain fsync leaves the data in the drive's own cache.
     "temp_store = MEMORY",
-    "cache_spill = 50000",  # readers go on until a change outgrows this many pages
+    "cache_spill = 50000",  # Readers go on until a change outgrows this many pages.
 )
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(["name", "path", "stamp"], str),
+    **dict.fromkeys(["name", "path"], str),
     **dict.fromkeys(["session", "copies", "text", "gender"], str | None),
     **dict.fromkeys(["flac", "data", "digest"], bytes),
     "speech_seconds": float,
@@ -41,16 +45,14 @@ _TYPES: dict[str, Any] = {
 
 
 class DamageError(sqlite3.DatabaseError):
-    """Of a kind that SQLite does not notice."""
+    """Damage to a gallery of a kind that SQLite does not notice."""
 
 
 class Database(sqlite3.Connection):
-    """A pool's threads hold `sharing` while they use the connection."""
+    """A connection to a gallery's file. A pool's threads hold `sharing` while they use it."""
 
     def __init__(self, path: Path) -> None:
-        super().__init__(
-            f"{path.as_uri()}?mode=rw", timeout=_TRY, isolation_level=None, check_same_thread=False, uri=True
-        )
+        super().__init__(address(path), timeout=_TRY, isolation_level=None, check_same_thread=False, uri=True)
         self.path, self.sharing, self.row_factory = path, threading.Lock(), _typed
 
     def patiently(self, statement: str) -> None:
@@ -67,9 +69,9 @@ class Database(sqlite3.Connection):
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[None]:
-        """Whatever is not committed is rolled back on closing."""
+        """A transaction, which is committed if the block succeeds, and otherwise rolled back on closing."""
         self.patiently("BEGIN IMMEDIATE" if write else "BEGIN")
-        self.patiently("PRAGMA schema_version")  # a reader's lock comes with its first read
+        self.patiently("PRAGMA schema_version")  # A reader gets its lock with its first read.
         yield
         self.patiently("COMMIT")
 
@@ -79,13 +81,14 @@ class Database(sqlite3.Connection):
         return row[0] if row else None
 
     def close(self) -> None:
+        """Close the connection, once no other thread is using it."""
         with self.sharing:
             super().close()
 
 
 @contextmanager
 def connect(path: Path, name: object) -> Iterator[Database]:
-    """Failures become GalleryError, which calls the file `name`."""
+    """A connection whose failures become GalleryError, which calls the file `name`."""
     try:
         db = Database(path)
         try:
@@ -101,16 +104,27 @@ def connect(path: Path, name: object) -> Iterator[Database]:
         raise GalleryError(f"{name}: {_REMEDIES.get(code(error), damage)}") from error
 
 
+def address(path: PurePath) -> str:
+    """The URI at which SQLite opens an absolute path without creating it.
+
+    `Path.as_uri` would put the server of a Windows UNC path in the authority, which SQLite refuses.
+    """
+    text = path.as_posix()
+    return f"file://{'' if text.startswith('/') else '/'}{quote(os.fsencode(text), '/:')}?mode=rw"
+
+
 def code(error: Exception) -> int:
+    """SQLite's primary result code for an error, or 0."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def seal(data: bytes) -> bytes:
-    """With a checksum, since SQLite has none."""
+    """The data with a checksum, since SQLite has none."""
     return data + zlib.crc32(data).to_bytes(4)
 
 
 def unseal(data: object) -> bytes:
+    """The inverse of `seal`. Raises DamageError for anything that `seal` did not make."""
     if not isinstance(data, bytes) or len(data) < 4 or zlib.crc32(body := data[:-4]).to_bytes(4) != data[-4:]:
         raise DamageError("a model is missing or fails its checksum")
     return body

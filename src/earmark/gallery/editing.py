@@ -1,50 +1,38 @@
 """Changes to who is enrolled, other than adding. Each runs inside a transaction."""
 
 from earmark.corpus import speaker_name
-from earmark.errors import AudioError, GalleryError, ModelError, NotEnrolledError, UsageError
+from earmark.errors import GalleryError, NotEnrolledError, UsageError
 from earmark.gallery import catalogue
-from earmark.gallery.cache import Cache
-from earmark.gallery.database import DamageError, Database
+from earmark.gallery.database import Database
+from earmark.gallery.models import GalleryModels
+from earmark.recognition.trainer import Trainer
 
 
-def remove(cache: Cache, name: str, recording: int | None) -> None:
-    db, speaker = cache.db, catalogue.speaker_id(cache.db, name)
-    owned = [stored.id for stored in catalogue.stored(db, name)]
+def remove(db: Database, models: GalleryModels, name: str, recording: int | None) -> None:
+    """Erase one of a speaker's recordings, or all of them. The speaker goes with the last."""
+    speaker, owned = catalogue.speaker_id(db, name), [stored.id for stored in catalogue.stored(db, name)]
     if recording is not None and recording not in owned:
         raise NotEnrolledError(f"{name} has no recording {recording}; `earmark list` with the name shows them")
-    doomed = [(n,) for n in owned if recording in (None, n)]
-    db.executemany("DELETE FROM evidence WHERE recording = ?", doomed)
-    db.executemany("DELETE FROM recordings WHERE id = ?", doomed)
-    if len(doomed) == len(owned):
-        _forget(db, speaker)
-    # Erasing waits for nothing: models that cannot be refitted now are dropped, and the next use rebuilds them.
-    try:
-        if cache.fresh:
-            cache.reprofile([speaker] if len(doomed) < len(owned) else [])
-            cache.refit()
-            return
-    except (ModelError, DamageError, AudioError):
-        pass
-    cache.clear()
+    erased = [n for n in owned if recording in (None, n)]
+    db.executemany("DELETE FROM recordings WHERE id = ?", zip(erased))
+    if erased == owned:
+        db.execute("DELETE FROM speakers WHERE id = ?", (speaker,))
+    models.refit_after_erasing(db, erased, [] if erased == owned else [speaker])
 
 
 def rename(db: Database, name: str, new_name: str) -> None:
+    """Give a speaker a name that is not in use."""
     speaker, new_name = catalogue.speaker_id(db, name), speaker_name(new_name)
     if db.value("SELECT 1 FROM speakers WHERE name = ? AND id != ?", new_name, speaker):
         raise GalleryError(f"{new_name} is enrolled already; choose another name, or merge the two")
     db.execute("UPDATE speakers SET name = ? WHERE id = ?", (new_name, speaker))
 
 
-def merge(cache: Cache, name: str, into: str) -> None:
-    source, target = catalogue.speaker_id(cache.db, name), catalogue.speaker_id(cache.db, into)
+def merge(db: Database, trainer: Trainer, name: str, into: str) -> None:
+    """Give all of one speaker's recordings to another, and drop the first."""
+    source, target = catalogue.speaker_id(db, name), catalogue.speaker_id(db, into)
     if source == target:
         raise UsageError("name two different speakers to merge")
-    cache.db.execute("UPDATE recordings SET speaker = ? WHERE speaker = ?", (target, source))
-    _forget(cache.db, source)
-    cache.reprofile([target])
-    cache.refit()
-
-
-def _forget(db: Database, speaker: int) -> None:
-    db.execute("DELETE FROM profiles WHERE speaker = ?", (speaker,))
-    db.execute("DELETE FROM speakers WHERE id = ?", (speaker,))
+    db.execute("UPDATE recordings SET speaker = ? WHERE speaker = ?", (target, source))
+    db.execute("DELETE FROM speakers WHERE id = ?", (source,))
+    trainer.update([target])

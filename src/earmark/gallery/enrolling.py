@@ -1,26 +1,30 @@
-"""Adding recordings to a gallery."""
+"""Adding recordings to a gallery: first analysing them with no lock held, and then storing them all at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from earmark.arrays import Array
 from earmark.audio import Sound, encode_flac
 from earmark.corpus import Recording
 from earmark.errors import AudioError, GalleryError
 from earmark.gallery import catalogue, checks
-from earmark.gallery.cache import Cache, analyse
-from earmark.methods.voiceprint.evidence import Evidence
-from earmark.methods.voiceprint.extractor import Extractor
+from earmark.gallery.cache import Spool
+from earmark.gallery.database import Database
+from earmark.gallery.models import GalleryModels
+from earmark.recognition.method import Method
 from earmark.recognition.results import Failure, attempt
+from earmark.subsystems import ClipStatistics
 
 MOST_SPEAKERS = 10_000
-LONGEST_HOURS = 4  # the audio of one recording has to fit in memory, and in one SQLite value
+LONGEST_HOURS = 4  # The audio of one recording has to fit in memory, and in one SQLite value.
 
 
 @dataclass(frozen=True)
 class Enrolled:
-    """The speakers concerned as they now stand, and how many recordings were `added` or were there already."""
+    """The outcome of an enrolment: the speakers concerned as they now stand, and how many recordings were `added`.
+
+    `repeats` counts the recordings that were there already.
+    """
 
     speakers: list[catalogue.Speaker]
     added: int
@@ -33,43 +37,58 @@ class Enrolled:
 class _Analysed:
     flac: bytes
     digest: bytes
-    evidence: Array
+    statistics: ClipStatistics
 
 
-def add(cache: Cache, recordings: Sequence[Recording]) -> Enrolled:
-    db = cache.db
-    if len({*cache.speakers().values(), *(recording.speaker for recording in recordings)}) > MOST_SPEAKERS:
-        raise GalleryError(f"a gallery holds at most {MOST_SPEAKERS:,} speakers; remove some, or start another")
-    added: dict[int, set[int]] = {}
-    failures, repeats = [], 0
-    work = partial(attempt, partial(_analyse, cache.toolkit.extractor))
-    for result, recording in zip(cache.pool.map(work, recordings, "Enrolling"), recordings, strict=True):
+def add(models: GalleryModels, recordings: Sequence[Recording]) -> Enrolled:
+    """Store all the usable `recordings` in one transaction."""
+    with models.file.reading() as db:
+        _require_room(db, recordings)
+    method, spool = models.stored_method(), Spool[tuple[str, int]]()
+    failures: dict[int, Failure] = {}
+    digests: dict[int, bytes] = {}
+    for n, result in enumerate(models.pool.map(partial(attempt, partial(_analyse, method)), recordings, "Enrolling")):
         if isinstance(result, Failure):
-            failures.append(result)
-            continue
-        query = "SELECT speaker, name FROM recordings JOIN speakers ON speaker = speakers.id WHERE digest = ?"
-        match db.execute(query, (result.digest,)).fetchone():
-            case None:
-                speaker, stored = _insert(cache, recording, result)
+            failures[n] = result
+        else:
+            digests[n], spool["flac", n], spool["rows", n] = result.digest, result.flac, result.statistics.to_bytes()
+
+    added: dict[int, set[int]] = {}
+    with models.changing() as (db, trainer, new_audio):
+        _require_room(db, recordings)
+        for n, digest in digests.items():
+            recording, owner = recordings[n], catalogue.owner(db, digest)
+            if owner is None:
+                statistics = ClipStatistics.from_bytes(spool["rows", n], method.layout)
+                speaker, stored = catalogue.insert(db, recording, digest, float(statistics.seconds.sum(dtype=float)))
                 added.setdefault(speaker, set()).add(stored)
-            case speaker, recording.speaker:
-                added.setdefault(speaker, set())
-                repeats += 1
-            case _, owner:
+                new_audio[stored] = spool["flac", n]
+                if trainer.method.fingerprint == method.fingerprint:  # Another program may have switched the method.
+                    trainer.add_statistics(stored, statistics)
+            elif owner == recording.speaker:
+                added.setdefault(catalogue.speaker_id(db, owner), set())
+            else:
                 error = f"already enrolled as {owner}; remove it there first, or merge the two speakers"
-                failures.append(Failure(recording.name, error, channel=recording.channel))
-    if changed := {speaker: new for speaker, new in added.items() if new}:
-        cache.reprofile(list(changed))
-        cache.refit(grown=list(changed))
-    speakers = [found for speaker in added for found in catalogue.speakers(db, speaker)]
-    notes = list(checks.outliers(cache, changed))
-    return Enrolled(speakers, sum(map(len, changed.values())), repeats, failures, notes)
+                failures[n] = Failure(recording.name, error, channel=recording.channel)
+        if changed := {speaker: new for speaker, new in added.items() if new}:
+            trainer.update(list(changed), grown=True)
+        speakers = [found for speaker in added for found in catalogue.speakers(db, speaker)]
+        notes = list(checks.outliers(db, trainer, changed))
+    count = sum(map(len, changed.values()))
+    return Enrolled(
+        speakers, count, len(recordings) - len(failures) - count, [failures[n] for n in sorted(failures)], notes
+    )
 
 
-def _analyse(extractor: Extractor, recording: Recording) -> _Analysed:
-    """From the audio as stored, so that a rebuild gives the same models."""
-    flac = encode_flac(_limited(recording.blocks()))
-    return _Analysed(flac, *analyse(extractor, Recording(flac)))
+def _require_room(db: Database, recordings: Sequence[Recording]) -> None:
+    if len({*catalogue.names(db).values(), *(recording.speaker for recording in recordings)}) > MOST_SPEAKERS:
+        raise GalleryError(f"a gallery holds at most {MOST_SPEAKERS:,} speakers; remove some, or start another")
+
+
+def _analyse(method: Method, recording: Recording) -> _Analysed:
+    """The statistics come from the audio as it will be stored, so that a rebuild gives the same models."""
+    stored = Recording(flac := encode_flac(_limited(recording.blocks())))
+    return _Analysed(flac, catalogue.audio_digest(stored), method.extract(method.front_end.clips(stored.blocks())))
 
 
 def _limited(blocks: Iterable[Sound]) -> Iterator[Sound]:
@@ -78,16 +97,3 @@ def _limited(blocks: Iterable[Sound]) -> Iterator[Sound]:
         if (seconds := seconds + block.seconds) > LONGEST_HOURS * 3600:
             raise AudioError(f"over the limit of {LONGEST_HOURS} hours for enrolment; a minute of it is enough")
         yield block
-
-
-def _insert(cache: Cache, recording: Recording, analysed: _Analysed) -> tuple[int, int]:
-    db, seconds = cache.db, float(Evidence(analysed.evidence).seconds.sum(dtype=float))
-    db.execute("INSERT OR IGNORE INTO speakers (name) VALUES (?)", (recording.speaker,))
-    speaker = db.value("SELECT id FROM speakers WHERE name = ?", recording.speaker)
-    labels = recording.name, recording.session, recording.group, recording.text, recording.gender
-    values = speaker, analysed.digest, *labels, seconds
-    stored = db.execute("INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values).lastrowid
-    assert stored
-    db.execute("INSERT INTO audio VALUES (?, ?)", (stored, analysed.flac))
-    cache.keep_evidence(stored, "natural", analysed.evidence)
-    return speaker, stored

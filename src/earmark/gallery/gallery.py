@@ -8,21 +8,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from earmark.audio import AudioInput
+from earmark.backend import FALSE_ACCEPT, require_rate
 from earmark.corpus import Recording, recordings, speaker_name
-from earmark.decision import FALSE_ACCEPT, require_rate
-from earmark.decision.background import shipped
-from earmark.errors import GalleryError, UsageError
-from earmark.gallery import catalogue, checks, editing, enrolling
+from earmark.errors import GalleryError, ModelError, UsageError
+from earmark.gallery import catalogue, checks, editing, enrolling, store
 from earmark.gallery.catalogue import Speaker, Stored
 from earmark.gallery.checks import Finding
 from earmark.gallery.database import log
 from earmark.gallery.enrolling import Enrolled
 from earmark.gallery.export import export
-from earmark.gallery.keeper import Keeper
-from earmark.gallery.recipe import ModelPath, Toolkit, read_background
+from earmark.gallery.models import GalleryModels
+from earmark.neural.model_file import ModelPath
 from earmark.parallel import Pool, one_blas_thread
+from earmark.recognition.background import Background, shipped
+from earmark.recognition.method import checked
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Failure, Match, Verification, attempt
+from earmark.recognition.settings import MethodSettings
 
 if TYPE_CHECKING:
     from earmark.explain import Explanation
@@ -36,7 +38,7 @@ Channel = int | Literal["each"] | None
 
 
 class Gallery:
-    """Opens or creates the gallery at `path`. Threads and processes may share one.
+    """Enrolled voices in the file at `path`, which is opened or created. Threads and processes may share one.
 
     `method`, `preset`, `components`, `classes` and `background` set up a new gallery; `train` changes them.
     `model` names the neural model's file. Bulk work runs on `jobs` threads, or on `pool`.
@@ -57,130 +59,168 @@ class Gallery:
         create: bool = True,
     ) -> None:
         self.pool = pool or Pool(jobs)
-        self._keeper = keeper = Keeper(path, model, self.pool)
-        self._store, self.path = keeper.store, keeper.store.path
-        own = read_background(background)
-        if not self._store.exists:
+        self._file = store.GalleryFile(path)
+        self._models, self.path = GalleryModels(self._file, model, self.pool), self._file.path
+        own = _read_background(background)
+        if not self._file.exists:
             if not create:
                 raise GalleryError(f"{self.path}: no such gallery; check the path, or create it with `earmark enroll`")
-            recipe = keeper.choose(method, preset, components, classes, own or shipped())
-            _ = Toolkit(recipe, own or shipped(), model).extractor  # fails now if the model cannot be had
-            self._store.create(recipe.as_json(), own.data if own else None)
+            settings = self._models.best(MethodSettings.chosen(method, preset, components, classes), own or shipped())
+            self._models.method(settings, own or shipped())  # This fails now if the neural model cannot be had.
+            self._file.create(settings.as_json(), own.data if own else None)
         asked = {"preset": preset, "components": components, "classes": classes}
         asked["method"] = None if method == "auto" else method
-        with self._store.reading() as db:
-            differing = [key for key, value in asked.items() if value and value != getattr(keeper.recipe(db), key)]
-            if own and own.digest != keeper.background(db).digest:
+        with self._file.reading() as db:
+            differing = [k for k, value in asked.items() if value and value != getattr(self._models.settings(db), k)]
+            if own and own.digest != self._models.background(db).digest:
                 differing.append("background")
         if differing:
             raise UsageError(f"{self.path}: has another {differing[0]}; leave that out, or switch with `earmark train`")
 
     @property
     def method(self) -> str:
-        with self._store.reading() as db:
-            return self._keeper.recipe(db).method
+        """The name of the method in use."""
+        with self._file.reading() as db:
+            return self._models.settings(db).method
+
+    @property
+    def false_accept(self) -> float:
+        """The false-accept rate for calls that name none. Assigning to it stores it in the gallery."""
+        with self._file.reading() as db:
+            return float(store.setting(db, "false_accept") or FALSE_ACCEPT)
+
+    @false_accept.setter
+    def false_accept(self, rate: float) -> None:
+        require_rate(rate)
+        with self._file.writing() as db:
+            store.set_setting(db, "false_accept", float(rate))
 
     def recognizer(self) -> Recognizer:
         """The enrolled speakers as they stand now, in memory."""
-        return self._keeper.recognizer()
+        if not (recognizer := self._models.recognizer()).names:
+            raise GalleryError(f"{self.path}: nobody is enrolled yet; enrol a speaker first")
+        return recognizer
 
-    def enroll(self, name: str, sources: Sources, *, channel: Channel = None) -> Enrolled:
+    def enroll(self, name: str, sources: Sources, *, channel: Channel = None, track: int | None = None) -> Enrolled:
         """Add a person, or more audio for them. Raises if none of it can be used, and logs any that cannot."""
-        enrolled = self.enroll_all(sources, speaker=speaker_name(name), channel=channel)
+        enrolled = self.enroll_all(sources, speaker=speaker_name(name), channel=channel, track=track)
         if enrolled.failures and not enrolled.speakers:
             raise enrolled.failures[0].exception()
         for message in [failure.exception() for failure in enrolled.failures] + [n.message for n in enrolled.notes]:
             log.warning("%s", message)
         return enrolled
 
-    def enroll_all(self, sources: Sources, *, speaker: str | None = None, channel: Channel = None) -> Enrolled:
+    def enroll_all(
+        self, sources: Sources, *, speaker: str | None = None, channel: Channel = None, track: int | None = None
+    ) -> Enrolled:
         """Add everyone in folders or lists, in one transaction. Recordings that fail are returned, not raised."""
-        found = _expand(sources, speaker=speaker, channel=channel, labelled=True)
-        with self._keeper.changing(upgrade=True) as cache:
-            return enrolling.add(cache, found)
+        found = _expand(sources, speaker=speaker, channel=channel, track=track, labelled=True)
+        self._models.upgrade()
+        return enrolling.add(self._models, found)
 
     def identify(
         self,
         source: Source,
         *,
         top: int = 3,
-        false_accept: float = FALSE_ACCEPT,
+        false_accept: float | None = None,
         closed_set: bool = False,
         channel: int | None = None,
+        track: int | None = None,
     ) -> Match:
         """Name the speaker. `false_accept` is the share of strangers' clips that may get a name."""
-        return _one(self._identifier(top, false_accept, closed_set), source, channel)
+        return _one(self._identifier(top, false_accept, closed_set), source, channel, track)
 
     def identify_all(
         self,
         sources: Sources,
         *,
         top: int = 3,
-        false_accept: float = FALSE_ACCEPT,
+        false_accept: float | None = None,
         closed_set: bool = False,
         channel: Channel = None,
+        track: int | None = None,
     ) -> Iterator[Match | Failure]:
-        return self._each(self._identifier(top, false_accept, closed_set), sources, channel, "Identifying")
+        """`identify` for many recordings, in their order, with a Failure for each that cannot be used."""
+        return self._each(self._identifier(top, false_accept, closed_set), sources, channel, track, "Identifying")
 
     def verify(
-        self, name: str, source: Source, *, false_accept: float = FALSE_ACCEPT, channel: int | None = None
+        self,
+        name: str,
+        source: Source,
+        *,
+        false_accept: float | None = None,
+        channel: int | None = None,
+        track: int | None = None,
     ) -> Verification:
         """Test the claim that `name` is speaking. The result is falsy when rejected."""
-        return _one(self._verifier(name, false_accept), source, channel)
+        return _one(self._verifier(name, false_accept), source, channel, track)
 
     def verify_all(
-        self, name: str, sources: Sources, *, false_accept: float = FALSE_ACCEPT, channel: Channel = None
+        self,
+        name: str,
+        sources: Sources,
+        *,
+        false_accept: float | None = None,
+        channel: Channel = None,
+        track: int | None = None,
     ) -> Iterator[Verification | Failure]:
-        return self._each(self._verifier(name, false_accept), sources, channel, "Verifying")
+        """`verify` for many recordings, in their order, with a Failure for each that cannot be used."""
+        return self._each(self._verifier(name, false_accept), sources, channel, track, "Verifying")
 
     def explain(
-        self, source: Source, *, false_accept: float = FALSE_ACCEPT, channel: int | None = None
+        self, source: Source, *, false_accept: float | None = None, channel: int | None = None, track: int | None = None
     ) -> "Explanation":
         """Why `identify` answers as it does."""
         from earmark.explain import explain
 
-        return _one(partial(explain, self.recognizer(), false_accept=require_rate(false_accept)), source, channel)
+        return _one(partial(explain, self.recognizer(), false_accept=self._rate(false_accept)), source, channel, track)
 
     def timeline(
-        self, source: Source, *, false_accept: float = FALSE_ACCEPT, channel: int | None = None
+        self, source: Source, *, false_accept: float | None = None, channel: int | None = None, track: int | None = None
     ) -> "list[Turn]":
         """Who spoke when. Pauses are left out, and overlapping speech gets one name."""
         from earmark.timeline import timeline
 
-        return _one(partial(timeline, self.recognizer(), false_accept=require_rate(false_accept)), source, channel)
+        return _one(partial(timeline, self.recognizer(), false_accept=self._rate(false_accept)), source, channel, track)
 
-    def stream(self, rate: int, *, false_accept: float = FALSE_ACCEPT) -> "Stream":
+    def stream(self, rate: int, *, false_accept: float | None = None) -> "Stream":
         """For live audio: feed it mono samples at `rate`, in chunks of any size."""
         from earmark.timeline import Stream
 
-        return Stream(self.recognizer, rate, false_accept=require_rate(false_accept))
+        return Stream(self.recognizer, rate, false_accept=self._rate(false_accept))
 
     def speakers(self) -> list[Speaker]:
-        with self._store.reading() as db:
+        """Everyone who is enrolled, by name."""
+        with self._file.reading() as db:
             return catalogue.speakers(db)
 
     def recordings(self, name: str) -> list[Stored]:
-        with self._store.reading() as db:
+        """One speaker's enrolled recordings."""
+        with self._file.reading() as db:
             return catalogue.stored(db, name)
 
     def remove(self, name: str, recording: int | None = None) -> None:
         """Erase a person, or one of their recordings, and refit whatever was pooled from that audio."""
-        with self._store.writing(erasing=True) as db, one_blas_thread():
-            editing.remove(self._keeper.cache(db), name, recording)
+        with self._file.writing(erasing=True) as db:
+            editing.remove(db, self._models, name, recording)
+        self._upgrade_if_possible()
 
     def rename(self, name: str, new_name: str) -> None:
-        with self._store.writing() as db:
+        """Give a speaker a name that is not in use."""
+        with self._file.writing() as db:
             editing.rename(db, name, new_name)
+        self._upgrade_if_possible()
 
     def merge(self, name: str, into: str) -> None:
         """Give all of `name`'s recordings to `into`."""
-        with self._keeper.changing() as cache:
-            editing.merge(cache, name, into)
+        with self._models.changing() as (db, trainer, _):
+            editing.merge(db, trainer, name, into)
+        self._upgrade_if_possible()
 
     def export(self, folder: FilePath) -> Path:
         """Write the audio to a new or empty folder. Returns the list there, which `enroll_all` reads."""
-        with self._store.reading() as db:
-            return export(db, Path(folder), self.pool)
+        return export(self._file, Path(folder), self.pool)
 
     def train(
         self,
@@ -193,34 +233,65 @@ class Gallery:
         reanalyse: bool = True,
     ) -> None:
         """Refit everything from the stored audio. Naming a `method` starts afresh from its defaults."""
-        self._keeper.train(method, preset, components, classes, read_background(background), reanalyse)
+        own = _read_background(background)
+        if reanalyse:
+            self._file.mend()
+        with self._file.reading() as db:
+            used = own or self._models.background(db)
+            if method is None:
+                old = self._models.settings(db)
+                # Only a method named outright replaces fusion, so a missing model never means weaker answers.
+                method = "auto" if old.awaits_network else old.method
+                preset, components, classes = preset or old.preset, components or old.components, classes or old.classes
+        settings = self._models.best(MethodSettings.chosen(method, preset, components, classes), used)
+        self._models.method(settings, used)  # Any download comes before the lock is taken.
+        self._models.train(settings, own, reanalyse=reanalyse)
 
     def check(self) -> list[Finding]:
         """Mislabelled recordings, one voice under two names, and thin enrolments."""
-        with self._keeper.viewing() as (cache, recognizer), one_blas_thread():
-            return list(checks.findings(cache, recognizer))
+        with one_blas_thread():
+            return list(checks.findings(self._models))
 
-    def _identifier(self, top: int, false_accept: float, closed_set: bool) -> Callable[[Recording], Match]:
+    def _upgrade_if_possible(self) -> None:
+        """The change before this has been made, so a failure here must not be reported as that change's."""
+        try:
+            self._models.upgrade()
+        except (ModelError, GalleryError) as error:
+            log.warning("The gallery keeps its method: %s", error)
+
+    def _rate(self, false_accept: float | None) -> float:
+        return require_rate(self.false_accept if false_accept is None else false_accept)
+
+    def _identifier(self, top: int, false_accept: float | None, closed_set: bool) -> Callable[[Recording], Match]:
         if top < 1:
             raise UsageError(f"top is 1 or more, not {top}")
-        require_rate(false_accept)
+        false_accept = self._rate(false_accept)
         return partial(self.recognizer().identify, top=top, false_accept=false_accept, closed_set=closed_set)
 
-    def _verifier(self, name: str, false_accept: float) -> Callable[[Recording], Verification]:
-        require_rate(false_accept)
+    def _verifier(self, name: str, false_accept: float | None) -> Callable[[Recording], Verification]:
+        false_accept = self._rate(false_accept)
         recognizer, name = self.recognizer(), speaker_name(name)
         if name not in recognizer.names:
             raise catalogue.nobody(name)
         return partial(recognizer.verify, recognizer.names.index(name), false_accept=false_accept)
 
     def _each(
-        self, work: Callable[[Recording], R], sources: Sources, channel: Channel, stage: str
+        self, work: Callable[[Recording], R], sources: Sources, channel: Channel, track: int | None, stage: str
     ) -> Iterator[R | Failure]:
-        return self.pool.map(partial(attempt, work), _expand(sources, channel=channel), stage)
+        return self.pool.map(partial(attempt, work), _expand(sources, channel=channel, track=track), stage)
+
+
+def _read_background(path: FilePath | None) -> Background | None:
+    return checked(Background.read(path)) if path else None
 
 
 def _expand(
-    sources: Sources, *, speaker: str | None = None, channel: Channel = None, labelled: bool = False
+    sources: Sources,
+    *,
+    speaker: str | None = None,
+    channel: Channel = None,
+    track: int | None = None,
+    labelled: bool = False,
 ) -> list[Recording]:
     pair = isinstance(sources, tuple) and len(sources) == 2 and isinstance(sources[1], Real)
     single = pair or isinstance(sources, str | bytes) or hasattr(sources, "read") or hasattr(sources, "shape")
@@ -230,11 +301,11 @@ def _expand(
     for source in listed:
         if not isinstance(source, str | os.PathLike | bytes | tuple | Recording) and not hasattr(source, "read"):
             raise UsageError(f"give a path, a binary file, or (samples, rate); not {type(source).__name__} alone")
-    return recordings(listed, speaker=speaker, channel=channel, labelled=labelled)
+    return recordings(listed, speaker=speaker, channel=channel, track=track, labelled=labelled)
 
 
-def _one(work: Callable[[Recording], R], source: Source, channel: int | None) -> R:
-    recording, *more = _expand(source, channel=channel)
+def _one(work: Callable[[Recording], R], source: Source, channel: int | None, track: int | None) -> R:
+    recording, *more = _expand(source, channel=channel, track=track)
     if more:
         raise UsageError(f"that is {1 + len(more)} recordings, and this takes one; the `_all` methods take many")
     with one_blas_thread():

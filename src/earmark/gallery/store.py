@@ -4,7 +4,7 @@ import os
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +23,12 @@ TRUTH = {
         speech_seconds REAL NOT NULL)""",
     "audio": "(recording INTEGER PRIMARY KEY REFERENCES recordings ON DELETE CASCADE, flac BLOB NOT NULL)",
 }
-CACHE = {
-    "evidence": "(recording INTEGER, kind TEXT, data BLOB NOT NULL, PRIMARY KEY (recording, kind))",
-    "profiles": "(speaker INTEGER PRIMARY KEY, stamp TEXT NOT NULL, data BLOB NOT NULL)",
-    "pooled": "(key TEXT PRIMARY KEY, value NOT NULL)",
-}
+_CACHE = "CREATE TABLE IF NOT EXISTS cache (key TEXT PRIMARY KEY, data BLOB NOT NULL)"
+_EARLIER_CACHE = "evidence", "profiles", "pooled"
 
 
-class Store:
-    """Opens the file afresh for each transaction, so any thread may use it and nothing stays open."""
+class GalleryFile:
+    """A gallery's SQLite file. It is opened afresh for each transaction, so any thread may use it."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
@@ -39,7 +36,7 @@ class Store:
 
     @property
     def exists(self) -> bool:
-        """An empty file does not count: that is what a killed `create` leaves, once SQLite has rolled it back."""
+        """Whether there is a file. An empty one does not count, because that is what a killed `create` leaves."""
         if not os.path.exists(self._file):  # noqa: PTH110  # never raises
             return False
         if not self._file.is_file():
@@ -49,9 +46,11 @@ class Store:
 
     @property
     def writable(self) -> bool:
+        """Whether this user may change the file and make a journal beside it."""
         return os.access(self._file, os.W_OK) and os.access(self._file.resolve().parent, os.W_OK)
 
-    def create(self, recipe: str, background: bytes | None) -> None:
+    def create(self, method: str, background: bytes | None) -> None:
+        """Make an empty gallery with the settings `method`, as JSON, unless another process has just done so."""
         try:
             self._file.touch(0o600)
             self._file.chmod(0o600)
@@ -59,63 +58,65 @@ class Store:
             raise GalleryError(f"{self.path}: cannot create a gallery there ({error.strerror})") from error
         with self._connect() as db, db.transaction(write=True):
             if db.value("SELECT count(*) FROM sqlite_master"):
-                return  # another process was first
-            _create(db, TRUTH)
+                return
+            for name, columns in TRUTH.items():
+                db.execute(f"CREATE TABLE {name} {columns}")
             db.execute("CREATE INDEX recordings_by_speaker ON recordings (speaker)")
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
             db.execute(f"PRAGMA user_version = {VERSION}")
-            put(db, "settings", "recipe", recipe)
+            set_setting(db, "recipe", method)
             if background:
-                put(db, "settings", "background", background)
-            put(db, "settings", "revision", stamp())
+                set_setting(db, "background", background)
+            set_setting(db, "revision", stamp())
 
     @contextmanager
     def reading(self) -> Iterator[Database]:
+        """A transaction that only reads. A commit waits for it, and new readers for that commit, so keep it short."""
         with self._connect() as db, db.transaction(write=False):
             self._check(db)
             yield db
 
     @contextmanager
     def writing(self, *, erasing: bool = False) -> Iterator[Database]:
-        """All of the block's changes or none, with other writers waiting their turn."""
+        """A transaction that makes all of the block's changes or none, while other writers wait their turn."""
         with self._connect() as db:
             with db.transaction(write=True):
                 self._check(db)
-                _create(db, CACHE)
-                put(db, "settings", "revision", stamp())
-                if erasing:  # noted in the file, so that after a crash the next writer sweeps
-                    put(db, "settings", "unswept", stamp())
-                unswept = get(db, "settings", "unswept")
+                for table in _EARLIER_CACHE:
+                    db.execute(f"DROP TABLE IF EXISTS {table}")
+                db.execute(_CACHE)
+                set_setting(db, "revision", stamp())
+                if erasing:  # This is noted in the file, so that after a crash the next writer sweeps.
+                    set_setting(db, "unswept", stamp())
+                unswept = setting(db, "unswept")
                 yield db
             if unswept:
                 self._sweep(db, unswept)
 
-    @contextmanager
-    def rebuilding(self) -> Iterator[Database]:
-        """For changes to the cache alone, which go to memory if the file is read-only."""
-        writable = self.writable
-        with self.writing() if writable else self.reading() as db:
-            if not writable:
-                _create(db, CACHE, "temp")  # a temporary table hides the file's of the same name
-            yield db
-
     def mend(self) -> None:
         """If only the cache's pages are damaged, rewrite the file without it."""
         with self._connect() as db:
-            with db.transaction(write=True):
-                self._check(db)
-                if not all(_intact(db, table) for table in TRUTH) or db.value("PRAGMA foreign_key_check"):
-                    raise GalleryError(
-                        f"{self.path}: its labels or audio are damaged; restore a backup, or try `earmark export`"
-                    )
-                if _intact(db):
-                    return
-                # DROP TABLE would walk the damaged pages, and could free some that hold audio.
-                db.execute("PRAGMA writable_schema = ON")
-                db.execute(f"DELETE FROM sqlite_master WHERE tbl_name IN {tuple(CACHE)}")
-                db.execute(f"PRAGMA schema_version = {db.value('PRAGMA schema_version') + 1}")
-            db.execute("PRAGMA writable_schema = RESET")
-            _vacuum(db)
+            if self._sound(db):
+                return
+            # The lock now outlasts each transaction, so that no other writer comes between the copy and its return.
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")
+            # DROP TABLE would walk the damaged pages, and could free some that hold audio.
+            with closing(sqlite3.connect("")) as copy:
+                db.patiently("BEGIN EXCLUSIVE")
+                _copy_truth(db, copy)
+                db.patiently("COMMIT")
+                copy.backup(db)
+
+    def _sound(self, db: Database) -> bool:
+        """Whether the whole file is undamaged. Raises if its labels or audio are not."""
+        # A write lock keeps commits, and so new readers, from queueing behind this long read.
+        with db.transaction(write=True):
+            self._check(db)
+            if not all(_intact(db, table) for table in TRUTH) or db.value("PRAGMA foreign_key_check"):
+                raise GalleryError(
+                    f"{self.path}: its labels or audio are damaged; restore a backup, or try `earmark export`"
+                )
+            return _intact(db)
 
     def _sweep(self, db: Database, unswept: str) -> None:
         """`secure_delete` zeroes a row, but not the old copies left wherever SQLite has moved it from."""
@@ -137,21 +138,31 @@ class Store:
 
 
 def stamp() -> str:
-    """Random rather than counted, so that a file replaced by another is never taken for it."""
+    """A new revision. It is random, not counted, so that a file replaced by another is never taken for it."""
     return secrets.token_hex(8)
 
 
-def get(db: Database, table: str, key: str) -> Any:
-    return db.value(f"SELECT value FROM {table} WHERE key = ?", key)
+def setting(db: Database, key: str) -> Any:
+    """The value of a setting, or None."""
+    return db.value("SELECT value FROM settings WHERE key = ?", key)
 
 
-def put(db: Database, table: str, key: str, value: str | bytes | float) -> None:
-    db.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?)", (key, value))
+def set_setting(db: Database, key: str, value: str | bytes | float) -> None:
+    """Store a setting."""
+    db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (key, value))
 
 
-def _create(db: Database, tables: dict[str, str], schema: str = "main") -> None:
-    for name, columns in tables.items():
-        db.execute(f"CREATE TABLE IF NOT EXISTS {schema}.{name} {columns}")
+def _copy_truth(db: Database, copy: sqlite3.Connection) -> None:
+    query = f"SELECT sql FROM sqlite_master WHERE sql NOT NULL AND tbl_name IN {tuple(TRUTH)} ORDER BY type DESC"
+    for (statement,) in db.execute(query):
+        copy.execute(statement)
+    for table in *TRUTH, "sqlite_sequence":
+        copy.execute(f"DELETE FROM {table}")
+        rows = db.execute(f"SELECT * FROM {table}")
+        copy.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)
+    for pragma in "application_id", "user_version":
+        copy.execute(f"PRAGMA {pragma} = {db.value(f'PRAGMA {pragma}')}")
+    copy.commit()
 
 
 def _vacuum(db: Database) -> None:

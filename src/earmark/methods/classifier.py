@@ -129,6 +129,12 @@ class Trace:
     scores: Array
     weights: Array
     bias: Array | float = 0.0
+    exact: bool = True
+
+    @classmethod
+    def estimated(cls, scores: Array) -> Self:
+        """The trace of a score that is no sum over frames, and has been shared out among them."""
+        return cls(np.zeros(len(scores), int), scores, np.ones_like(scores), exact=False)
 
 
 class Classifier(ABC):

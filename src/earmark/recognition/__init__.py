@@ -1,1 +1,1 @@
-"""Enrolled speakers in memory, and the answers that they give."""
+"""Methods put together from subsystems and a back end, the training of their models, and the answers they give."""

@@ -14,17 +14,24 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Result:
-    """`channel` is None where the channels were mixed."""
+    """An answer about the recording at `path`. `channel` is None where the channels were mixed.
+
+    `note` is something that the user should know about the answer, and is usually None.
+    """
 
     path: str
     channel: int | None = field(default=None, kw_only=True)
+    note: str | None = field(default=None, kw_only=True)
 
     def as_json(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "channel" or value is not None}
+        """The fields by name, with `channel` and `note` only where they have a value."""
+        return {k: value for k, value in asdict(self).items() if k not in ("channel", "note") or value is not None}
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """An enrolled speaker who may be the one speaking. A `score` above zero passes the default threshold."""
+
     speaker: str
     score: float
     probability: float
@@ -32,7 +39,10 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Match(Result):
-    """`speaker` is None for a stranger, here and among `others`, the further people who clearly speak."""
+    """The answer of `identify`. `probability` is that of the best candidate, whether or not they are named.
+
+    `speaker` is None for a stranger, here and among `others`, who are the further people who clearly speak.
+    """
 
     speaker: str | None
     probability: float
@@ -43,6 +53,8 @@ class Match(Result):
 
 @dataclass(frozen=True)
 class Verification(Result):
+    """The answer of `verify`, which is falsy when the claim that `speaker` speaks is rejected."""
+
     speaker: str
     accepted: bool
     probability: float
@@ -65,11 +77,12 @@ class Failure(Result):
         return {key: value for key, value in super().as_json().items() if key != "kind"}
 
     def exception(self) -> AudioError:
+        """The error that the recording caused, naming it."""
         return self.kind(f"{self.path}: {self.error}")
 
 
 def attempt(work: "Callable[[Recording], R]", recording: "Recording") -> R | Failure:
-    """So that one bad recording does not stop a batch."""
+    """The result of `work`, or its Failure, so that one bad recording does not stop a batch."""
     try:
         return work(recording)
     except AudioError as error:

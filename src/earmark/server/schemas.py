@@ -61,4 +61,4 @@ class ExplainedMatch(Match):
     experts: list[ExpertShare]
     threshold: float | None
     notes: list[str]
-    summary: str | None = None
+    summary: str

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from earmark.backend import FALSE_ACCEPT, require_rate
 from earmark.corpus import Recording
-from earmark.decision import FALSE_ACCEPT, require_rate
 from earmark.parallel import Pool
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Failure, attempt

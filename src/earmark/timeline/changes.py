@@ -8,7 +8,8 @@ import numpy as np
 from earmark.arrays import Array
 from earmark.features import FRAME_RATE, Clip
 from earmark.features.cepstra import cosine_basis
-from earmark.recognition.recognizer import Heard, Recognizer
+from earmark.recognition.recognizer import Recognizer
+from earmark.recognition.speech import SpeechStatistics
 
 LONG_PAUSE = 1.0  # seconds; no turn or window spans one
 
@@ -41,9 +42,9 @@ def covering(clip: Clip, frames: Array) -> Clip:
     return clip.part(int(frames[0]), int(frames[-1]) + 1)
 
 
-def support(recognizer: Recognizer, heard: Heard) -> Array:
+def support(recognizer: Recognizer, heard: SpeechStatistics) -> Array:
     """Each speaker's log likelihood ratio against a stranger, whatever the gallery's size."""
-    return np.asarray(np.maximum(recognizer.judge(heard).log_odds + np.log(len(recognizer.names)), _FLOOR))
+    return np.asarray(np.maximum(recognizer.decide(heard).log_odds + np.log(len(recognizer.names)), _FLOOR))
 
 
 def runs(recognizer: Recognizer, clip: Clip, phrase: Array) -> Iterator[tuple[Clip, int | None]]:
@@ -68,7 +69,7 @@ def _emissions(recognizer: Recognizer, clip: Clip, phrase: Array) -> tuple[list[
     spare = max(0, len(phrase) - _WINDOW)
     starts = np.linspace(0, spare, -(-spare // _HOP) + 1).astype(int)
     windows = (covering(clip, phrase[start : start + _WINDOW]) for start in starts)
-    scores = np.array([support(recognizer, recognizer.hear(window)) for window in windows])
+    scores = np.array([support(recognizer, recognizer.extract(window)) for window in windows])
     leaders = np.unique(scores.argmax(1)).tolist()
     # Else a speaker who is clear elsewhere would carry a stranger who is faintly like them past the threshold.
     scores -= np.clip(_SHARE * scores.max(0), 0, _FAINT)

@@ -4,11 +4,12 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from earmark.backend import FALSE_ACCEPT
 from earmark.corpus import Recording
-from earmark.decision import FALSE_ACCEPT
 from earmark.errors import AudioError
 from earmark.features import FRAME_RATE, FRONT_END, MIN_SPEECH, Clip
-from earmark.recognition.recognizer import Heard, Recognizer
+from earmark.recognition.recognizer import Recognizer
+from earmark.recognition.speech import SpeechStatistics
 from earmark.timeline.turns import Turn
 from earmark.timeline.voices import Cast, Name, Voice, hear_alone, name
 from earmark.transcripts import Segment
@@ -30,7 +31,7 @@ def name_segments(
     """One result a segment, in their order. Those with one label are judged together, and get one name."""
     cast = Cast(recognizer, false_accept)
     voices: dict[int, Voice] = {}
-    pools: dict[str, Heard] = {}
+    pools: dict[str, SpeechStatistics] = {}
     for number, heard in _hear(recognizer, recording, segments):
         if label := segments[number].label:
             pools[label] = pools[label] + heard if label in pools else heard
@@ -56,10 +57,12 @@ def name_segments(
     ]
 
 
-def _hear(recognizer: Recognizer, recording: Recording, segments: Sequence[Segment]) -> Iterator[tuple[int, Heard]]:
+def _hear(
+    recognizer: Recognizer, recording: Recording, segments: Sequence[Segment]
+) -> Iterator[tuple[int, SpeechStatistics]]:
     """The number and evidence of each segment with speech, in one pass over the audio."""
     coming = deque(sorted(range(len(segments)), key=lambda number: segments[number].start))
-    begun: dict[int, Heard | None] = {}
+    begun: dict[int, SpeechStatistics | None] = {}
     offset = recording.start or 0
     for clip in FRONT_END.clips(recording.blocks()):
         end = offset + clip.start + clip.sound.seconds

@@ -10,11 +10,12 @@ import numpy as np
 from earmark.arrays import Array
 from earmark.audio import Resampler, Sound, read
 from earmark.audio.limits import check_limits
-from earmark.decision import FALSE_ACCEPT
+from earmark.backend import FALSE_ACCEPT
 from earmark.errors import AudioError, UsageError
 from earmark.features import FRAME_RATE, FRONT_END, MIN_SPEECH, Clip
 from earmark.parallel import one_blas_thread
-from earmark.recognition.recognizer import Heard, Recognizer
+from earmark.recognition.recognizer import Recognizer
+from earmark.recognition.speech import SpeechStatistics
 from earmark.timeline.changes import covering, phrases, support
 from earmark.timeline.voices import Cast, Name
 
@@ -45,7 +46,7 @@ class Update:
 class _Window(NamedTuple):
     start: float
     end: float
-    heard: Heard
+    heard: SpeechStatistics
     support: Array
 
 
@@ -109,7 +110,7 @@ class Stream:
         if recognizer is not self._cast.recognizer:
             self._cast = Cast(recognizer, self._false_accept)
             self._forget()
-        heard = recognizer.hear(window)
+        heard = recognizer.extract(window)
         scores = support(recognizer, heard)
         if self._speaker is None or scores[self._speaker] < max(_PLAUSIBLE, scores.max() - _LEAD):
             self._speaker = int(scores.argmax())

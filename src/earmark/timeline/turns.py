@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from earmark.backend import FALSE_ACCEPT
 from earmark.corpus import Recording
-from earmark.decision import FALSE_ACCEPT
 from earmark.features import FRAME_RATE, FRONT_END
-from earmark.recognition.recognizer import Heard, Recognizer
+from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Result
+from earmark.recognition.speech import SpeechStatistics
 from earmark.timeline.changes import LONG_PAUSE, phrases, runs
 from earmark.timeline.voices import Cast, hear_alone
 
@@ -36,9 +37,9 @@ def timeline(recognizer: Recognizer, recording: Recording, *, false_accept: floa
     return turns
 
 
-def _utterances(recognizer: Recognizer, recording: Recording) -> Iterator[tuple[float, float, Heard]]:
+def _utterances(recognizer: Recognizer, recording: Recording) -> Iterator[tuple[float, float, SpeechStatistics]]:
     """The start, end and evidence of each run of one voice. Runs that were cut between two clips are mended."""
-    held: tuple[float, float, Heard] | None = None
+    held: tuple[float, float, SpeechStatistics] | None = None
     before = None
     for clip in FRONT_END.clips(recording.blocks()):
         for part, leader in (run for phrase in phrases(clip) for run in runs(recognizer, clip, phrase)):

@@ -6,10 +6,10 @@ from operator import add
 
 import numpy as np
 
-from earmark.arrays import Array
+from earmark.arrays import Array, unit
 from earmark.features import FRONT_END, MIN_SPEECH, Clip
-from earmark.methods.voiceprint.evidence import unit
-from earmark.recognition.recognizer import Heard, Recognizer
+from earmark.recognition.recognizer import Recognizer
+from earmark.recognition.speech import SpeechStatistics
 
 Name = tuple[str | None, float]
 """The speaker if they pass the threshold, and the best candidate's probability."""
@@ -19,17 +19,17 @@ _ALIKE = 0.45  # the cosine of two embeddings of one voice in one sitting is sel
 _REMEMBERED = 200  # voices; beyond that, the one silent for longest is forgotten
 
 
-def name(recognizer: Recognizer, heard: Heard, false_accept: float) -> Name:
-    verdict = recognizer.judge(heard)
+def name(recognizer: Recognizer, heard: SpeechStatistics, false_accept: float) -> Name:
+    verdict = recognizer.decide(heard)
     who = verdict.named(false_accept)
     return None if who is None else recognizer.names[who], round(float(verdict.probabilities[verdict.best]), 4)
 
 
-def hear_alone(recognizer: Recognizer, part: Clip) -> Heard:
+def hear_alone(recognizer: Recognizer, part: Clip) -> SpeechStatistics:
     """One voice's part of a clip, analysed afresh: its level, noise and bandwidth are not its neighbours'."""
     alone = FRONT_END.clip(part.sound)
     clip = alone if alone.speech_seconds >= max(MIN_SPEECH, part.speech_seconds / 2) else part
-    return reduce(add, map(recognizer.hear, clip.split(_PIECE)))
+    return reduce(add, map(recognizer.extract, clip.split(_PIECE)))
 
 
 @dataclass(eq=False)
@@ -46,13 +46,13 @@ class Cast:
 
     def __init__(self, recognizer: Recognizer, false_accept: float) -> None:
         self.recognizer, self._false_accept = recognizer, false_accept
-        self._pools: dict[Voice, tuple[Heard, Array]] = {}
+        self._pools: dict[Voice, tuple[SpeechStatistics, Array]] = {}
 
-    def name(self, heard: Heard) -> Name:
+    def name(self, heard: SpeechStatistics) -> Name:
         """The decision on an utterance together with its voice's earlier ones, without adding it."""
         return self._joined(heard)[2]
 
-    def add(self, heard: Heard) -> Voice:
+    def add(self, heard: SpeechStatistics) -> Voice:
         voice, pooled, decision = self._joined(heard)
         voice.name = decision
         self._pools.pop(voice, None)
@@ -62,7 +62,7 @@ class Cast:
             del self._pools[next(iter(self._pools))]
         return voice
 
-    def _joined(self, heard: Heard) -> tuple[Voice, Heard, Name]:
+    def _joined(self, heard: SpeechStatistics) -> tuple[Voice, SpeechStatistics, Name]:
         own, direction = name(self.recognizer, heard, self._false_accept), _direction(heard)
         likeness = {
             voice: float(theirs @ direction)
@@ -76,5 +76,6 @@ class Cast:
         return voice, pooled, name(self.recognizer, pooled, self._false_accept)
 
 
-def _direction(heard: Heard) -> Array:
-    return unit(np.sum([evidence.embedding for evidence in heard.evidence.values()], axis=0))
+def _direction(heard: SpeechStatistics) -> Array:
+    rows = [each.records for each in heard.bands.values()]
+    return unit(np.sum([row["embedding"][0] for row in rows if "embedding" in (row.dtype.names or ())] or [[0]], 0))

@@ -1,6 +1,6 @@
 """Each background recording as it might reach a user: in noise, in a room, by telephone, cut short."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -13,8 +13,10 @@ from earmark.audio.augment import Room, add_noise, telephone
 from earmark.corpus import Recording
 from earmark.errors import AudioError, NoSpeechError
 from earmark.features import FRONT_END, Clip
-from earmark.methods.voiceprint.copies import COPIES, PIECE
-from earmark.methods.voiceprint.extractor import FRONT_ENDS, Extractor
+from earmark.recognition.augmentation import DEGRADATIONS
+from earmark.recognition.method import SEGMENT_SECONDS
+from earmark.subsystems import Subsystem, extract
+from earmark.subsystems.gmm import FEATURES
 
 ROOM_SIZE = 16  # neighbours in the list who share a simulated room
 PLAIN, TEST_ONLY, ROOM = range(3)
@@ -43,28 +45,30 @@ def speech(source: Source) -> list[Sound]:
 
 def frames(share: float, crowd: list[Array], sources: list[Source]) -> tuple[Array, ...]:
     """For each band, a random `share` of the frames of the sources' variants."""
-    kept = [[np.empty((0, front.cepstra + front.moving), np.float32)] for front in FRONT_ENDS]
+    kept = [[np.empty((0, front.cepstra + front.moving), np.float32)] for front in FEATURES.values()]
     for source in sources:
         rng = np.random.default_rng(source.number)
         for clip, _ in _variants(source, crowd, rng, one_in=4):
-            rows = FRONT_ENDS[clip.band].frames(clip.speech_fbank)
+            rows = FEATURES[clip.band].frames(clip.speech_fbank)
             kept[clip.band].append(rows[rng.random(len(rows)) < 4 * share])
     return tuple(np.concatenate(band) for band in kept)
 
 
-def examples(extractor: Extractor, crowd: list[Array], source: Source) -> list[tuple[Array, tuple[int, ...]]]:
+def examples(
+    subsystems: Sequence[Sequence[Subsystem]], crowd: list[Array], source: Source
+) -> list[tuple[Array, tuple[int, ...]]]:
     """Evidence values, each with its LABELS."""
     rng = np.random.default_rng(source.number)
     found: list[tuple[Array, tuple[int, ...]]] = []
     for clip, role in _variants(source, crowd, rng):
-        pieces = [(piece, True) for piece in clip.split(PIECE)]
+        pieces = [(piece, True) for piece in clip.split(SEGMENT_SECONDS)]
         if rng.random() < 0.4:
             spoken, length = np.flatnonzero(clip.speech), int(rng.uniform(40, 180))
             span = spoken[rng.integers(max(1, len(spoken) - length)) :][:length]
             pieces += [(short, False) for short in _clips(clip.part(span[0], span[-1]).sound)]
         for piece, whole in pieces:
             labels = source.speaker, source.number, source.session, role, whole
-            found.append((extractor(piece).values.astype(np.float16), labels))
+            found.append((extract(subsystems[piece.band], [piece], piece.band).values[0].astype(np.float16), labels))
     return found
 
 
@@ -81,7 +85,7 @@ def _variants(
 
     ways = [
         (lambda sound, rng: sound, PLAIN),
-        *((degrade, PLAIN) for degrade in COPIES.values()),
+        *((degrade, PLAIN) for degrade in DEGRADATIONS.values()),
         (babble, TEST_ONLY),
         (lambda sound, rng: (babble(sound, rng) if rng.random() < 0.5 else sound).at(8000), TEST_ONLY),
         (room, ROOM),

@@ -1,17 +1,15 @@
 """Background speakers enrolled and tested as a user's would be, for setting weights and thresholds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.decision import circumstances
-from earmark.methods.voiceprint.evidence import Evidence, unit
-from earmark.methods.voiceprint.metric import Metric
-from earmark.methods.voiceprint.panel import Panel
-from earmark.methods.voiceprint.profile import profile
+from earmark.backend import Quality
+from earmark.recognition.scoring import enroll
+from earmark.subsystems import ClipStatistics, Subsystem
 from earmark.training.examples import PLAIN, ROOM, ROOM_SIZE
 
 _SIZES = 1, 2, 3, 5, 10, 25, 60, 200
@@ -34,7 +32,7 @@ class Trials:
     rooms: Array | None
 
     @classmethod
-    def of(cls, evidence: Evidence, labels: Array, metric: Metric, classes: Array, shared_room: bool) -> Self:
+    def of(cls, evidence: ClipStatistics, labels: Array, subsystems: Sequence[Subsystem], shared_room: bool) -> Self:
         """With `shared_room`, enrolment and tests all pass through the speaker's room."""
         usable = labels["whole"] & (labels["role"] == (ROOM if shared_room else PLAIN))
         speakers = np.unique(labels["speaker"][usable])
@@ -42,21 +40,23 @@ class Trials:
         for column, speaker in enumerate(speakers):
             rows = np.flatnonzero((labels["speaker"] == speaker) & ((labels["role"] == ROOM) | (not shared_room)))
             own, heard = labels[rows], _enrolling(labels[rows], usable[rows])
-            records.append(profile(evidence[rows[heard & usable[rows]]]))
+            records.append(enroll(subsystems, evidence[rows[heard & usable[rows]]]))
             other_day = ~np.isin(own["session"], own["session"][heard])
             # A speaker with one recording can still be a stranger to the others.
             chosen = np.flatnonzero(heard if heard.all() else other_day if other_day.any() else ~heard)
             tests.append(evidence.values[rows[chosen]])
             if len(whole := rows[chosen][usable[rows[chosen]]]) > 1:  # joined, they stand for a long recording
-                tests.append(evidence[whole].values.sum(0, keepdims=True).astype(np.float16))
+                tests.append(evidence[whole].total().values.astype(np.float16))
             facts += [(column, not heard.all(), other_day.any())] * (len(chosen) + (len(whole) > 1))
-        panel, clips = Panel(np.stack(records), metric, classes), Evidence(np.concatenate(tests))
-        terms = np.concatenate([panel.terms(clips[n : n + 256]).astype(np.float16) for n in range(0, len(clips), 256)])
+        models, clips = np.stack(records), ClipStatistics(np.concatenate(tests), evidence.layout)
+        enrolled = [each.with_models(models[each.name]) for each in subsystems]
+        blocks = [clips[n : n + 256] for n in range(0, len(clips), 256)]
+        terms = np.concatenate([np.concatenate([s.score(b) for s in enrolled], 1, dtype="f2") for b in blocks])
         truth, unheard, days = np.array(facts).T
-        likeness = unit(clips.channel.astype(np.float32)) @ panel.records["channel"].T
+        likeness = np.concatenate([sum(s.channel_similarity(b) for s in enrolled) for b in blocks])
         rooms = speakers // ROOM_SIZE if shared_room else None
         facts_of_clips = clips.seconds.astype(float), clips.noisiness.astype(float), likeness
-        return cls(terms, truth, unheard > 0, days > 0, *facts_of_clips, panel.records["seconds"], rooms)
+        return cls(terms, truth, unheard > 0, days > 0, *facts_of_clips, models["seconds"], rooms)
 
     def decisions(self, weights: Array, twins: Array, rng: np.random.Generator) -> Iterator[tuple[Array, Array, int]]:
         """(circumstances, best scores, which is right) for galleries with and without each clip's speaker."""
@@ -72,14 +72,14 @@ class Trials:
                     members[0] = own
                 contenders = members[:1] if rng.random() < 0.1 else members  # one alone is a verification
                 ranked = contenders[np.argsort(-scores[contenders])]
-                facts = circumstances(
+                facts = Quality(
                     size=len(ranked),
                     seconds=float(self.seconds[n]),
                     noisiness=float(self.noisiness[n]),
-                    enrolled=self.enrolled[ranked[0]],
-                    likeness=self.likeness[n, ranked[0]],
-                    others=scores[members[members != ranked[0]]],
-                )
+                    enrolled_seconds=self.enrolled[ranked[0]],
+                    channel_similarity=self.likeness[n, ranked[0]],
+                    cohort=scores[members[members != ranked[0]]],
+                ).terms()
                 best = np.append(scores[ranked], [-np.inf] * _BEST)[:_BEST]
                 yield facts, best, int(np.argmax(ranked == own)) if own in ranked else -1
 

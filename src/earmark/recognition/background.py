@@ -10,78 +10,84 @@ from typing import Any, Self
 import numpy as np
 
 from earmark.arrays import Array, Arrays, nest, pack, section, unpack
+from earmark.backend import Calibration
 from earmark.data import BACKGROUND
-from earmark.decision.calibration import Calibration
 from earmark.errors import ModelError
+from earmark.features import Band
 from earmark.gaussian import Mixture
-from earmark.methods.voiceprint.channel import Channels
-from earmark.methods.voiceprint.metric import Metric
+from earmark.subsystems.isv import Isv
+from earmark.subsystems.wccn import Wccn
 
 VERSION = 1
 _LARGEST = 50_000_000  # bytes; a real one has about 3 million
-_BANDS = "narrow", "wide"
 
 
 @dataclass(frozen=True, eq=False)
-class Band:
-    """`weights` and `calibrations` are by method; a background made without the network has only `builtin`."""
+class BandParameters:
+    """What a background holds for one band: the UBM and its acoustic classes, ISV, WCCN, and the back ends.
 
-    mixture: Mixture
+    `weights` and `calibrations` are by method. A background made without the network has only `builtin`.
+    """
+
+    ubm: Mixture
     classes: Array
-    channels: Channels
-    metric: Metric
+    isv: Isv
+    wccn: Wccn
     weights: dict[str, Array]
     calibrations: dict[str, Calibration]
 
     def arrays(self) -> Arrays:
-        arrays = {
-            "classes": self.classes,
-            "centre": self.channels.centre,
-            "channels": self.channels.basis.astype(np.float16),
-        }
-        arrays |= nest("mixture", _fields(self.mixture)) | nest("metric", _fields(self.metric))
+        """The parameters under their names in the file."""
+        arrays = {"classes": self.classes, "centre": self.isv.centre, "channels": self.isv.basis.astype(np.float16)}
+        arrays |= nest("mixture", _fields(self.ubm)) | nest("metric", _fields(self.wccn))
         for method, calibration in self.calibrations.items():
             arrays |= nest(f"calibration.{method}", _fields(calibration))
         return arrays | nest("weights", self.weights)
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self:
+        """The inverse of `arrays`."""
         weights = section("weights", arrays)
         return cls(
             Mixture(**section("mixture", arrays)),
             arrays["classes"],
-            Channels(arrays["centre"], arrays["channels"].astype(np.float32)),
-            Metric(**section("metric", arrays)),
+            Isv(arrays["centre"], arrays["channels"].astype(np.float32)),
+            Wccn(**section("metric", arrays)),
             weights,
             {method: Calibration(**section(f"calibration.{method}", arrays)) for method in weights},
         )
 
 
 class Background:
-    """`probe` holds a synthetic voice's filter bank and embedding, which tell the network that it was made for."""
+    """A background file, parsed from its bytes `data`. Errors call it `name`.
+
+    `probe` holds a synthetic voice's frames and their embedding, which tell the network that it was made for.
+    """
 
     def __init__(self, data: bytes, name: str = "the background") -> None:
         try:
             arrays = unpack(data)
             if arrays["version"] > VERSION:
                 raise ModelError(f"{name}: has format {arrays['version']}, from a newer earmark; upgrade earmark")
-            self.bands = tuple(Band.of(section(band, arrays)) for band in _BANDS)
+            self.bands = tuple(BandParameters.of(section(band.name.lower(), arrays)) for band in Band)
         except ModelError:
             raise
-        except Exception as error:  # zipfile and NumPy have a different one for each kind of damage
+        except Exception as error:  # zipfile and NumPy have a different error for each kind of damage.
             raise ModelError(f"{name}: damaged, or no background file; make one with `earmark background`") from error
-        self.data, self.probe = data, section("probe", arrays)
+        self.data, self.name, self.probe = data, name, section("probe", arrays)
         self.digest = hashlib.sha256(data).hexdigest()
 
     @classmethod
-    def of(cls, bands: tuple[Band, ...], probe: Arrays) -> Self:
+    def of(cls, bands: tuple[BandParameters, ...], probe: Arrays) -> Self:
+        """The file that holds these parameters."""
         arrays = {"version": np.array(VERSION)} | nest("probe", probe)
-        for name, band in zip(_BANDS, bands, strict=True):
-            arrays |= nest(name, band.arrays())
+        for band, parameters in zip(Band, bands, strict=True):
+            arrays |= nest(band.name.lower(), parameters.arrays())
         return cls(pack(arrays))
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
+        """The background in the file at `path`."""
         try:
             with Path(path).open("rb") as file:
                 return cls(file.read(_LARGEST), os.fspath(path))
@@ -94,6 +100,7 @@ class Background:
 
 @lru_cache(1)
 def shipped() -> Background:
+    """The background that comes with earmark."""
     return Background.read(BACKGROUND)
 
 

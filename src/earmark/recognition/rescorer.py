@@ -1,4 +1,4 @@
-"""A large gallery's own `dsw-plus`, which settles close calls between its speakers.
+"""N-best rescoring: a large gallery's own `dsw-plus`, which settles close calls between its speakers.
 
 Trained on the gallery's audio with nothing normalised away, it knows its speakers' rooms and microphones as well
 as their voices. So it only reorders candidates, and never makes a clip likelier to be given a name.

@@ -1,17 +1,11 @@
-"""The weights that sum a panel's terms to one score, set by the MCE trainer."""
+"""The weights that sum the subsystems' terms to one score, set by the MCE trainer."""
 
 import numpy as np
 
 from earmark.arrays import Array
 from earmark.mce import Loss, SoftRivals, descend
 from earmark.methods.class_weights import FreeRule
-from earmark.methods.voiceprint.evidence import CLASSES
 
-STARTING_WEIGHTS = {
-    "builtin": np.array([1.0] * CLASSES + [0.0], np.float32),
-    "neural": np.array([0.0] * CLASSES + [1.0], np.float32),
-    "fusion": np.array([0.3] * CLASSES + [1.0], np.float32),
-}
 _LOSS = Loss(SoftRivals(eta=4), gamma=2)
 _BATCHES = 60
 

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from earmark.arrays import Array
-from earmark.decision.calibration import RATES, SIMPLE, SIZE, Calibration
+from earmark.backend.calibration import RATES, SIMPLE, SIZE, Calibration
 
 
 @dataclass(frozen=True, eq=False)
