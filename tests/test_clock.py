@@ -2,6 +2,7 @@
 
 import errno
 import io
+import pickle
 import tracemalloc
 from fractions import Fraction
 
@@ -219,6 +220,13 @@ def test_tracks_that_belong_together_are_mixed_on_one_clock(caplog):
 def test_of_alternative_tracks_the_players_is_read(first, second, expected, caplog):
     assert heard(read(muxed("matroska", {0: [0]} | first, {0: [5, 6]} | second))) == expected
     assert "has 2 sound tracks" in caplog.text
+
+
+def test_the_track_goes_with_a_recording_to_a_cluster():
+    from earmark.cluster import _pack
+
+    data = muxed("matroska", {0: [0]}, {0: [5]})
+    assert heard(pickle.loads(_pack(Recording(io.BytesIO(data), track=1))).read()) == [5]
 
 
 def test_a_track_that_is_not_there():

@@ -135,6 +135,7 @@ def test_a_table_of_answers_keeps_its_channels_and_names(tmp_path):
     header = "path,channel,speaker,accepted,probability,error\n"
     content = header + "a,1,'=1+1,True,0.9,\nb,0,Bo,False,0.1,\nc,,,,,no such file\n"
     assert listed(tmp_path, content, labelled=True) == [Recording(tmp_path / "a", "=1+1", channel=1)]
+    assert len(listed(tmp_path, "path,start,end,speaker,probability\na,1,2,Bo,1\na,2,2,Bo,1\n", labelled=True)) == 1
     assert listed(tmp_path, "path,channel\na,1\n")[0].channel is None
 
 

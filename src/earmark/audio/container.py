@@ -44,6 +44,10 @@ _NOT_AUDIO = (
 )
 
 
+class NotAudioError(AudioError):
+    """The bytes are in no format that can be decoded."""
+
+
 class Block(NamedTuple):
     """Consecutive samples of one track."""
 
@@ -71,7 +75,7 @@ def open_tracks(source: Encoded, track: int | None, *, quiet: bool = False) -> I
         except OSError as error:
             raise unreadable(error) from None
         except ValueError:
-            raise AudioError(_NOT_AUDIO) from None
+            raise NotAudioError(_NOT_AUDIO) from None
         numbers = choose_tracks(file.first, track)
         if track is None and not quiet:
             _note_tracks(file.name, numbers, len(file.first.streams.audio))
@@ -86,7 +90,7 @@ def open_tracks(source: Encoded, track: int | None, *, quiet: bool = False) -> I
 def open_live(pipe: BufferedIOBase, track: int | None) -> Iterator[Track]:
     """One track of a container that is still arriving, with a block for each frame as soon as it is decoded."""
     reader = SimpleNamespace(read=pipe.read1)  # `read` would wait for a full buffer
-    with _open(reader, 4096, probesize="2048", ignore_length="1") as container:
+    with _open(reader, None, 4096, probesize="2048", ignore_length="1") as container:
         number = choose_tracks(container, track)[0]
         if track is None:
             _note_tracks("the stream", [number], len(container.streams.audio))
@@ -107,7 +111,10 @@ class _File:
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         self.name = "a recording" if path is None else repr(path)
         self._file.seek(0)
-        starts = ogg.link_starts(self._file) if self._file.read(4) == b"OggS" else [0]
+        head = self._file.read(12)
+        # Asking every demuxer whether it knows the file would be a large part of reading a short WAV.
+        self._format = "wav" if (head[:4], head[8:]) == (b"RIFF", b"WAVE") else None
+        starts = ogg.link_starts(self._file) if head[:4] == b"OggS" else [0]
         self._links = list(pairwise([*starts, size]))
         # FFmpeg reads a file faster by itself, and needs the extension for formats that have no header.
         self._path = path if len(starts) == 1 and getattr(self._file, "name", None) == path else None
@@ -116,8 +123,9 @@ class _File:
 
     def _open(self, link: tuple[int, int]) -> InputContainer:
         if self._path is not None:
-            return _open(f"file:{self._path}")  # the prefix keeps "10:30 call.wav" from naming a protocol
-        return _open(FileView(self._file, *link))
+            # The prefix keeps "10:30 call.wav" from naming a protocol.
+            return _open(f"file:{self._path}", self._format)
+        return _open(FileView(self._file, *link), self._format)
 
     def blocks(self, number: int, start: float) -> Iterator[Block]:
         """Consecutive blocks of a track, the first of which begins at or before `start`."""
@@ -153,14 +161,14 @@ class _File:
         return decoded_frames(container, stream, FileView(self._file, *link), on_damage)
 
 
-def _open(target: Any, buffer_size: int = 32768, **options: str) -> InputContainer:
+def _open(target: Any, form: str | None, buffer_size: int = 32768, **options: str) -> InputContainer:
     options |= _OPTIONS | {"protocol_whitelist": "file" if isinstance(target, str) else "none"}
     try:
         opened: InputContainer = av.open(
-            target, "r", container_options=options, metadata_errors="replace", buffer_size=buffer_size
+            target, "r", form, container_options=options, metadata_errors="replace", buffer_size=buffer_size
         )
     except (av.FFmpegError, ValueError):
-        raise AudioError(_NOT_AUDIO) from None
+        raise NotAudioError(_NOT_AUDIO) from None
     except OSError as error:
         raise unreadable(error) from None
     return opened
@@ -169,7 +177,7 @@ def _open(target: Any, buffer_size: int = 32768, **options: str) -> InputContain
 def _stream(container: InputContainer, number: int) -> av.AudioStream:
     stream = container.streams.audio[number]
     if not is_decodable(stream):
-        raise AudioError(_NOT_AUDIO)
+        raise NotAudioError(_NOT_AUDIO)
     if not stream.codec_context.is_open:
         stream.codec_context.thread_count = 1
     check_limits(stream.rate, stream.layout.nb_channels, (container.duration or 0) / av.time_base)

@@ -92,7 +92,7 @@ def read_csv(path: Path, *, labelled: bool, named_only: bool = False) -> list[Re
         raise ListError(f"{printable(str(path))}: no row names anybody; write names in place of 'unknown'")
     if nameless:
         rows_left = f"{nameless} row{'s' * (nameless > 1)}"
-        log.warning("note: %s: left out %s of strangers, rejected claims or errors", printable(str(path)), rows_left)
+        log.warning("note: %s: left out %s of strangers, or with nothing to enrol", printable(str(path)), rows_left)
     return found
 
 
@@ -106,7 +106,8 @@ def _names_nobody(row: dict[str, str]) -> bool:
         return False
     rejected = row.get("accepted", "").lower() in ("false", "no")
     failed = bool(row.get("error")) and not row.get("speaker")
-    return means_stranger(row.get("speaker", "")) or (_is_answer(row) and (rejected or failed))
+    instant = bool(row.get("start")) and row["start"] == row.get("end")  # a subtitle may have no length
+    return means_stranger(row.get("speaker", "")) or (_is_answer(row) and (rejected or failed or instant))
 
 
 def _recording(row: dict[str, str], folder: Path, labelled: bool) -> Recording:

@@ -10,6 +10,7 @@ import numpy as np
 
 from earmark.arrays import Array
 from earmark.audio import decode_live
+from earmark.audio.container import NotAudioError
 from earmark.errors import AudioError
 
 Live = tuple[int, Iterator[Array]]
@@ -33,15 +34,17 @@ def raw(pipe: BufferedIOBase, rate: int) -> Live:
 @contextmanager
 def encoded(pipe: BufferedIOBase, channel: int | None = None, track: int | None = None) -> Iterator[Live]:
     """Audio in any container that can be read from front to back."""
-    advice = "; a stream is WAV, Ogg, WebM or MP3, or raw PCM with --rate"
     try:
         with decode_live(pipe, channel=channel, track=track) as sounds:
             if (first := next(sounds, None)) is None:
-                raise AudioError("it holds no samples")
-            advice = ""
+                raise NotAudioError
             yield first.rate, (sound.samples for sound in chain([first], sounds))
+    except NotAudioError:
+        raise AudioError(
+            "standard input: not a stream of audio; send WAV, Ogg, WebM or MP3, or raw PCM with --rate"
+        ) from None
     except AudioError as error:
-        raise type(error)(f"standard input: {error}{advice}") from None
+        raise type(error)(f"standard input: {error}") from None
 
 
 @contextmanager
