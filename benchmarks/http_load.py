@@ -13,7 +13,6 @@ import os
 import random
 import secrets
 import selectors
-import signal
 import socket
 import statistics
 import subprocess
@@ -39,7 +38,13 @@ ENROL_EVERY = 50  # requests
 GUESTS = 10  # enrolled at a time, so that the gallery's own size levels off
 
 
+def cpu_seconds(processes: Sequence[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
 class Answer(NamedTuple):
+    """A response, and how long it took."""
+
     status: int
     body: bytes
     seconds: float
@@ -47,9 +52,15 @@ class Answer(NamedTuple):
 
 @dataclass(frozen=True)
 class Served:
+    """A running `earmark serve`."""
+
     port: int
     token: str
-    process: psutil.Process
+    processes: list[psutil.Process]  # The first speaks HTTP, and the rest are its workers.
+
+    def memory(self) -> int:
+        """Resident bytes of the server and its workers. Libraries that they share are counted for each."""
+        return sum(process.memory_info().rss for process in self.processes)
 
     def request(self, method: str, route: str, audio: Path | None = None) -> bytes:
         boundary, body = self.token.encode(), b""
@@ -100,13 +111,20 @@ class Served:
 def serving(gallery: Path, options: list[str]) -> Iterator[Served]:
     token = secrets.token_hex(16)
     command = [*EARMARK, "serve", str(gallery), "--host", LOOPBACK, "--port", "0", *options]
-    with subprocess.Popen(command, env=os.environ | {"EARMARK_TOKEN": token}, stdout=subprocess.PIPE) as process:
+    environment = os.environ | {"EARMARK_TOKEN": token}
+    with (
+        gallery.with_suffix(".log").open("wb") as log,
+        subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log) as process,
+    ):
         try:
             assert process.stdout
             port = urlsplit(process.stdout.readline().strip()).port
-            yield Served(port or sys.exit("the server did not start"), token, psutil.Process(process.pid))
+            if not port:
+                sys.exit(f"the server did not start: {Path(log.name).read_text()}")
+            parent = psutil.Process(process.pid)
+            yield Served(port, token, [parent, *parent.children()])
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
 
 
 def batch(gallery: Path, clips: list[Path], options: list[str]) -> tuple[float, list[dict[str, Any]]]:
@@ -136,9 +154,10 @@ def throughput(
     for _ in range(args.rounds):
         batch_pace, rows = batch(gallery, clips, options)
         moments.clear()
-        own = time.process_time()
+        own, front, whole = time.process_time(), cpu_seconds(server.processes[:1]), cpu_seconds(server.processes)
         answers = server.load(requests, args.clients, lambda: moments.append(time.perf_counter()))
         own = time.process_time() - own
+        front, whole = cpu_seconds(server.processes[:1]) - front, cpu_seconds(server.processes) - whole
         batch_paces.append(batch_pace)
         http_paces.append(pace(moments))
     figures = {
@@ -147,6 +166,8 @@ def throughput(
         "percent_of_batch": 100 * statistics.median(http_paces) / statistics.median(batch_paces),
         "median_latency_ms": 1000 * statistics.median(answer.seconds for answer in answers),
         "client_cpu_ms_a_request": 1000 * own / len(clips),
+        "server_cpu_ms_a_request": 1000 * whole / len(clips),
+        "of_it_in_the_main_process": 1000 * front / len(clips),
         "answers_that_differ": sum(
             json.loads(answer.body) != row | {"path": "clip"} for answer, row in zip(answers, rows, strict=True)
         ),
@@ -166,7 +187,7 @@ def endurance(server: Served, clips: list[Path], args: argparse.Namespace) -> di
         if guest >= GUESTS:
             requests[guest * ENROL_EVERY + 2] = server.request("DELETE", f"/speakers/guest%20{guest - GUESTS}")
     memory: list[int] = []
-    answers = server.load(requests, args.clients, lambda: memory.append(server.process.memory_info().rss))
+    answers = server.load(requests, args.clients, lambda: memory.append(server.memory()))
     errors = [answer for answer in answers if answer.status >= 300]
     for answer in errors[:5]:
         print(f"{answer.status}: {answer.body.decode()}", file=sys.stderr)
@@ -186,10 +207,11 @@ def measure(method: str, args: argparse.Namespace) -> dict[str, Any]:
     tests = [Path(recording.name).absolute() for recording in recordings([args.protocol / "test.csv"])]
     clips = random.Random(0).sample(tests, min(args.clips, len(tests)))
     options = ["--jobs", str(args.jobs)] if args.jobs else []
+    workers = [] if args.workers is None else ["--workers", str(args.workers)]
     with tempfile.TemporaryDirectory() as scratch:
         gallery = Path(scratch, "voices.db")
         Gallery(gallery, method, jobs=args.jobs).enroll_all([r for r in enrolment if r.speaker in kept])
-        with serving(gallery, options) as server:
+        with serving(gallery, options + workers) as server:
             figures, spoken = throughput(server, gallery, clips, options, args)
             setting = {"method": method, "speakers": len(kept), "clips": len(clips), "clients": args.clients}
             return setting | figures | endurance(server, spoken, args)
@@ -204,7 +226,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--requests", type=int, default=5000, help="in the mix with enrolments")
     parser.add_argument("--speakers", type=int, help="enrol only this many")
-    parser.add_argument("--jobs", type=int, help="threads for both sides; default: one a core")
+    parser.add_argument("--jobs", type=int, help="cores for both sides; default: all")
+    parser.add_argument("--workers", type=int, help="the server's processes; 0 measures it on threads alone")
     parser.add_argument("--json", action="store_true", help="one object a method")
     args = parser.parse_args()
     results = [measure(method, args) for method in args.method or ["builtin", "fusion"]]

@@ -1,6 +1,7 @@
 """What operators rely on: the log, the metrics and the worker processes."""
 
 import logging
+import os
 import re
 import shutil
 import sys
@@ -141,6 +142,22 @@ def test_an_unexpected_error_is_logged_by_its_place_alone(gallery, monkeypatch, 
             assert "its log" in socket.recv()
     assert len(re.findall(r"error KeyError at test_server_for_operators\.fail:\d+ .* by OSError", caplog.text)) == 2
     assert SECRET not in caplog.text
+
+
+def test_a_log_that_nobody_reads_stops_nothing(monkeypatch):
+    monkeypatch.setattr(logs, "_MOST_WAITING_LINES", 10)
+    reader, writer = os.pipe()
+    handler = logs._BackgroundHandler(writer)
+    with ThreadPoolExecutor(1) as thread:
+        lines = [logging.makeLogRecord({"msg": f"{n} " * 10_000}) for n in range(100)]  # No pipe holds all of these.
+        written = thread.submit(lambda: list(map(handler.handle, lines)))
+        try:
+            assert len(written.result(timeout=30)) == 100
+            assert os.read(reader, 4) == b"0 0 "
+        finally:
+            os.close(reader)
+    handler.flush()
+    os.close(writer)
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,16 @@ Any message may quote a name, a file or an address, so the log is made only of t
 """
 
 import logging
+import os
+import queue
+import threading
 import time
 import traceback
+from contextlib import suppress
 
 LOG = logging.getLogger("earmark.server")
+
+_MOST_WAITING_LINES = 10_000
 
 
 def code_trace(error: BaseException) -> str:
@@ -40,9 +46,38 @@ class _RedactingFormatter(logging.Formatter):
         return f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime(record.created))} {record.levelname} {text}"
 
 
+class _BackgroundHandler(logging.Handler):
+    """Writes to a file descriptor from a thread, and drops lines if too many wait.
+
+    A pipe that nobody reads would otherwise stop the whole server once it was full. The standard library's
+    `QueueListener` would still hang on such a pipe when the program ends.
+    """
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__()
+        self._descriptor, self._lines = descriptor, queue.Queue[str](_MOST_WAITING_LINES)
+        threading.Thread(target=self._write, daemon=True).start()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait(self.format(record))
+
+    def flush(self) -> None:
+        """Wait up to a second for the lines in hand. The logging module calls this when the program ends."""
+        deadline = time.monotonic() + 1
+        while self._lines.unfinished_tasks and time.monotonic() < deadline:
+            time.sleep(0.01)
+
+    def _write(self) -> None:
+        while True:
+            with suppress(OSError):
+                os.write(self._descriptor, f"{self._lines.get()}\n".encode())
+            self._lines.task_done()
+
+
 def log_to_stderr() -> None:
     """Send all of this process's logging and warnings to standard error, redacted."""
-    handler = logging.StreamHandler()
+    handler = _BackgroundHandler(2)
     handler.setFormatter(_RedactingFormatter())
     # Some libraries bring handlers of their own, which would write messages whole.
     for logger in list(logging.root.manager.loggerDict.values()):

@@ -29,6 +29,10 @@ export function attachSource(section, { use, doing, longest, multiple = false, k
   const status = $(".status", section);
   zone.append(record, discard, wave, timer, choose, hint, picker);
   zone.after(options);
+  // An option that is out of sight must not go on applying.
+  options.ontoggle = () => {
+    if (!options.open) for (const input of options.querySelectorAll("input")) input.value = "";
+  };
 
   let stop = null; // While the microphone is starting or recording, this ends it with "send", "keep" or "discard".
   let queue = Promise.resolve();
