@@ -188,6 +188,8 @@ def test_silence_has_no_seconds_of_speech(client, john, tmp_path):
         ("POST", "/identify?top=many", 422, "top"),
         ("POST", "/identify?channel=-1", 422, "channel"),
         ("POST", "/identify?channel=5", 422, "only 1 channel"),
+        ("POST", "/identify?track=1", 422, "the track option"),
+        ("POST", "/speakers/Ann?track=1", 422, "the track option"),
         ("POST", "/explain?format=gif", 422, "png"),
         ("POST", "/verify/Nobody", 404, "not enrolled"),
         ("POST", "/speakers/", 422, "empty"),

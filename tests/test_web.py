@@ -376,6 +376,15 @@ def test_the_list_of_speakers_leads_to_no_mistakes(page, gallery, demo, monkeypa
     expect(page.locator("#findings")).to_be_empty()
 
 
+def test_a_stored_passage_shows_its_times_and_date(page):
+    row = {"id": 19, "speaker": "LJ", "path": "call.wav", "speech_seconds": 4, "start": 0, "end": 75}
+    rows = [row | {"added": "2027-06-15T12:00:00+00:00"}, row | {"added": None, "start": None, "end": None}]
+    page.route("**/speakers/LJ*", lambda route: route.fulfill(json=rows))
+    page.locator("#roster summary", has_text="LJ").click()
+    passage = re.compile(r"^Recording 19 · 4.0 s · 0:00 to 1:15 · added 2027-06-1\d \d\d:\d\d$")
+    expect(page.locator("details[open] .stored small")).to_have_text([passage, "Recording 19 · 4.0 s"])
+
+
 def test_answers_in_words_on_a_phone(page, gallery, demo, monkeypatch):
     john, name = demo / "test" / "John.opus", "Maximiliane Featherstonehaugh"
     gallery.rename("John", name)

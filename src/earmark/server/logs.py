@@ -70,9 +70,13 @@ class _BackgroundHandler(logging.Handler):
 
     def _write(self) -> None:
         while True:
-            with suppress(OSError):
-                os.write(self._descriptor, f"{self._lines.get()}\n".encode())
-            self._lines.task_done()
+            lines = [self._lines.get()]
+            time.sleep(0.1)  # Waking for each line would cost a busy server more than the line itself.
+            lines += [self._lines.get() for _ in range(self._lines.qsize())]
+            for line in lines:
+                with suppress(OSError):
+                    os.write(self._descriptor, f"{line}\n".encode())
+                self._lines.task_done()
 
 
 def log_to_stderr() -> None:

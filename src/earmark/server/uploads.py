@@ -19,6 +19,10 @@ _MOST_TEXT_FIELDS = 10  # They are read only so that the refusal can name them.
 _HOW = f"send the recording as the whole body, or as a file in the multipart field `{FIELD}`"
 
 Channel = Annotated[int | None, Query(ge=0, description="One channel, counted from 0. By default they are mixed.")]
+Track = Annotated[
+    int | None,
+    Query(ge=0, description="One sound track of a video, counted from 0. By default it is what a player would play."),
+]
 Rate = Annotated[
     int | None,
     Query(ge=1, le=768_000, description="Says that the body is raw 16-bit little-endian mono PCM, at this many hertz."),
@@ -32,10 +36,10 @@ class Uploads:
         self.most = most
 
     async def __call__(
-        self, request: Request, channel: Channel = None, rate: Rate = None
+        self, request: Request, channel: Channel = None, track: Track = None, rate: Rate = None
     ) -> AsyncIterator[list[Recording]]:
         # A file's name is only a label: it never reaches the file system.
-        recording = partial(Recording, channel=channel)
+        recording = partial(Recording, channel=channel, track=track)
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             if rate:
                 raise HTTPException(422, "rate describes raw PCM, which is sent as the whole body and not in a form")

@@ -6,17 +6,19 @@ Python, where threads would wait for each other, so they go to worker processes 
 
 import asyncio
 import gc
+import math
 import multiprocessing
 import os
 import signal
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.synchronize import Barrier
-from typing import BinaryIO, ParamSpec, TypeVar, cast
+from typing import Any, BinaryIO, ParamSpec, TypeVar, cast
 
 from anyio import CapacityLimiter, to_thread
 from starlette.exceptions import HTTPException
@@ -33,6 +35,9 @@ from earmark.server.wording import reword
 P = ParamSpec("P")
 R = TypeVar("R")
 Question = Callable[[Gallery, Recording], R]
+Job = tuple[Question[Any], Recording]
+
+_LARGEST_BATCH = 4
 
 # These are set only in a worker process.
 _open_gallery: Callable[[], Gallery]
@@ -65,6 +70,8 @@ class Workers:
     def __init__(self, open_gallery: Callable[[], Gallery], count: int) -> None:
         self._open_gallery, self._count = open_gallery, count
         self._executor = self._new_executor()
+        self._waiting: deque[tuple[Job, asyncio.Future[Any]]] = deque()
+        self._feeders: set[asyncio.Task[None]] = set()
 
     def _new_executor(self) -> ProcessPoolExecutor:
         context = multiprocessing.get_context("spawn")
@@ -82,11 +89,34 @@ class Workers:
 
     async def ask(self, question: Question[R], recording: Recording) -> R:
         """Answer a question, which must pickle, about a recording whose source is bytes."""
+        answered = asyncio.get_running_loop().create_future()
+        self._waiting.append(((question, recording), answered))
+        self._feeders = {feeder for feeder in self._feeders if not feeder.done()}
+        if len(self._feeders) < self._count:
+            self._feeders.add(asyncio.create_task(self._feed_a_worker()))
+        if isinstance(answer := await answered, Refusal):
+            raise answer
+        return cast(R, answer)
+
+    async def _feed_a_worker(self) -> None:
+        """Questions that had to wait go in small batches, which share the cost of a trip to another process."""
+        while self._waiting:
+            size = min(_LARGEST_BATCH, math.ceil(len(self._waiting) / self._count))
+            batch = [self._waiting.popleft() for _ in range(size)]
+            try:
+                answers = await self._run([job for job, _ in batch])
+            except Exception as error:
+                answers = [Refusal.of(error)] * size
+            for (_, answered), answer in zip(batch, answers, strict=True):
+                if not answered.cancelled():
+                    answered.set_result(answer)
+
+    async def _run(self, jobs: list[Job]) -> list[Any]:
         # A worker's death breaks all questions in hand. They change nothing, so they are safely asked once more.
         for _ in range(2):
             executor = self._executor
             try:
-                return await asyncio.wrap_future(executor.submit(_answer_in_worker, question, recording))
+                return await asyncio.wrap_future(executor.submit(_answer_in_worker, jobs))
             except BrokenExecutor:
                 if executor is self._executor:
                     LOG.error("error a worker process died, and the workers are being replaced")
@@ -161,8 +191,11 @@ def _wait_for_the_others() -> None:
     _all_started.wait()
 
 
-def _answer_in_worker(question: Question[R], recording: Recording) -> R:
-    try:
-        return _answer(question, _own_gallery(), recording)
-    except Exception as error:
-        raise Refusal.of(error) from None  # Pickling would lose the error's cause, which decides its status.
+def _answer_in_worker(jobs: list[Job]) -> list[Any]:
+    answers = []
+    for question, recording in jobs:
+        try:
+            answers.append(_answer(question, _own_gallery(), recording))
+        except Exception as error:
+            answers.append(Refusal.of(error))  # Pickling would lose the error's cause, which decides its status.
+    return answers

@@ -47,6 +47,7 @@ function setListening(on) {
 async function listen(signal) {
   let connection, microphone, stale, lost, fail;
   let over = false;
+  let lastSamples = 0;
   const ended = new Promise((resolve, reject) => {
     signal.onabort = () => resolve();
     fail = (message) => reject(new Error(message));
@@ -55,11 +56,14 @@ async function listen(signal) {
   function expectAnswer() {
     clearTimeout(stale);
     clearTimeout(lost);
-    stale = setTimeout(() => display("stale", null, "No answer", "Waiting for the server…"), STALE);
-    lost = setTimeout(() => fail("The server has stopped answering, so the microphone is off."), LOST);
+    // A microphone that gives no samples gets no answers either, and that is not the server's fault.
+    const cause = () => (Date.now() - lastSamples < STALE / 2 ? "The server is not answering" : "The microphone gives no sound");
+    stale = setTimeout(() => display("stale", null, "No answer", cause()), STALE);
+    lost = setTimeout(() => fail(`${cause()}, so listening has stopped.`), LOST);
   }
 
   function send(samples, level) {
+    lastSamples = Date.now();
     if (connection?.readyState !== WebSocket.OPEN) return;
     now.style.setProperty("--level", level);
     if (connection.bufferedAmount > MOST_UNSENT) fail("The server is not keeping up, so the microphone is off.");
