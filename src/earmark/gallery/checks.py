@@ -24,6 +24,7 @@ from earmark.subsystems import ClipStatistics
 _UNLIKE = 0.25  # A recording is suspect if this share of strangers would match its speaker as well as it does.
 _FALSE_DUPLICATES = 0.1  # how many of a gallery's speakers may be taken for another by chance
 _LEAST_SECONDS = 1.5  # Less speech than this cannot be called unlike.
+_APART = 0.3  # Two clusters are two voices if they score less than this share, across, of what each does within.
 _GROUPS = 12  # Recordings are compared in this many groups, so that the work grows no faster than their number.
 
 
@@ -43,8 +44,8 @@ def outliers(db: Database, trainer: Trainer, speakers: Mapping[int, Collection[i
     names, scorers = catalogue.names(db), trainer.scorers(np.zeros((2, 0), trainer.method.model_type))
     for speaker, suspects in speakers.items():
         enrolment = _Enrolment(trainer, speaker)
-        for number, _, rate in enrolment.rates(scorers, enrolment.main_voice(scorers), suspects):
-            if rate > _UNLIKE:
+        for number, _, _, unlike in enrolment.rates(scorers, enrolment.main_voice(scorers), suspects):
+            if unlike:
                 yield _mislabelled(names[speaker], number, enrolment.recordings[number])
 
 
@@ -59,9 +60,9 @@ def findings(models: GalleryModels) -> Iterator[Finding]:
                 continue  # Another program has changed the gallery meanwhile.
             enrolment = _Enrolment(trainer, speaker)
         main = enrolment.main_voice(recognizer.scorers)
-        for number, statistics, rate in enrolment.rates(recognizer.scorers, main, enrolment.recordings):
+        for number, statistics, rate, unlike in enrolment.rates(recognizer.scorers, main, enrolment.recordings):
             other = _rival(recognizer, statistics, own, FALSE_ACCEPT) if rate > FALSE_ACCEPT else None
-            if other or rate > _UNLIKE:
+            if other or unlike:
                 yield _mislabelled(name, number, enrolment.recordings[number], other)
         # Strays make a model resemble their true speaker, so each of two main voices must point to the other.
         rate = _FALSE_DUPLICATES / max(len(names), 10)
@@ -87,7 +88,7 @@ class _Enrolment:
         self.groups = self._group_of[origins]
 
     def main_voice(self, scorers: Sequence[BandScorer]) -> Array:
-        """A mask of the groups that sound like the one which most of the speech sounds like.
+        """A mask of the groups that hold the voice which has most of the speech.
 
         Comparing each recording with all the rest would let two strays of one person vouch for each other.
         """
@@ -98,20 +99,20 @@ class _Enrolment:
         wide = np.unique(self.groups[self.statistics.bands == Band.WIDE])
         band = Band.WIDE if len(wide) == count else Band.NARROW
         groups = [self.statistics[(self.groups == n) & (self.statistics.bands == band)] for n in range(count)]
-        heard = np.flatnonzero(list(map(len, groups)))
+        if len(heard := np.flatnonzero(list(map(len, groups)))) < 2:
+            return np.ones(count, bool)
         scorer = replace(scorers[band], models=np.stack([enroll(scorers[band].subsystems, groups[n]) for n in heard]))
         scores = scorer.backend.fuse(scorer.raw_scores(ClipStatistics.join([groups[n].total() for n in heard])))
         main = np.ones(count, bool)
-        main[heard] = _larger_cluster((scores + scores.T) / 2, np.array([groups[n].seconds.sum() for n in heard]))
-        outside = self._rate(scorers[band], ClipStatistics.join([groups[n] for n in np.flatnonzero(main)]))
-        for n in np.flatnonzero(~main):
-            main[n] = outside(groups[n].total()) <= FALSE_ACCEPT
+        main[heard] = _main_cluster((scores + scores.T) / 2, np.array([groups[n].seconds.sum() for n in heard]))
         return main
 
     def rates(
         self, scorers: Sequence[BandScorer], main: Array, suspects: Collection[int]
-    ) -> Iterator[tuple[int, ClipStatistics, float]]:
-        """Each suspect's id and statistics, and the share of strangers who would match the `main` voice as well."""
+    ) -> Iterator[tuple[int, ClipStatistics, float, bool]]:
+        """Each suspect's id and statistics, the share of strangers who would match the `main` voice as well, and
+        whether that makes it unlike the rest.
+        """
         against = {}
         for position, number in enumerate(self.recordings):
             if number not in suspects:
@@ -122,8 +123,9 @@ class _Enrolment:
                 rest = self.statistics[main[self.groups] & (self.groups != group)].in_band(band)
                 against[group, band] = self._rate(scorers[band], rest) if rest.seconds.sum() >= _LEAST_SECONDS else None
             statistics = rows.in_band(band).total()
-            if (rate := against[group, band]) and statistics.seconds[0] >= _LEAST_SECONDS:
-                yield number, statistics, rate(statistics)
+            if (rate_of := against[group, band]) and statistics.seconds[0] >= _LEAST_SECONDS:
+                rate = rate_of(statistics)
+                yield number, statistics, rate, rate > (_UNLIKE if main[group] else FALSE_ACCEPT)
 
     @staticmethod
     def _rate(scorer: BandScorer, enrolled: ClipStatistics) -> Callable[[ClipStatistics], float]:
@@ -132,14 +134,17 @@ class _Enrolment:
         return lambda clip: float(scorer.decide(clip, np.ones(1, bool), size=1, same_channel=False).rates[0])
 
 
-def _larger_cluster(similarities: Array, sizes: Array) -> Array:
-    """A mask of the larger of the two clusters that average linkage leaves, by the sum of their items' `sizes`."""
+def _main_cluster(scores: Array, sizes: Array) -> Array:
+    """A mask of the larger of the two clusters that average linkage leaves, or of both if they are not far apart."""
     clusters = [[n] for n in range(len(sizes))]
     while len(clusters) > 2:
-        first, second = max(combinations(clusters, 2), key=lambda pair: similarities[np.ix_(*pair)].mean())
+        first, second = max(combinations(clusters, 2), key=lambda pair: scores[np.ix_(*pair)].mean())
         first += second
         clusters.remove(second)
-    return np.isin(np.arange(len(sizes)), max(clusters, key=lambda members: sizes[members].sum()))
+    smaller, larger = sorted(clusters, key=lambda members: sizes[members].sum())
+    within = [scores[pair] for members in clusters for pair in combinations(members, 2)]
+    apart = bool(within) and scores[np.ix_(smaller, larger)].mean() < _APART * np.mean(within)
+    return np.isin(np.arange(len(sizes)), smaller if apart else [], invert=True)
 
 
 def _rival(recognizer: Recognizer, rows: ClipStatistics, own: int, rate: float) -> str | None:
