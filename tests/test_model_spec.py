@@ -17,7 +17,7 @@ import earmark
 from earmark import ModelError
 from earmark.audio import Sound, read
 from earmark.features import ENERGY_FRONT_END
-from earmark.neural import ModelSpec, Network, open_session, spec
+from earmark.neural import ModelSpec, Network, cache, open_session
 
 
 @pytest.fixture(autouse=True)
@@ -110,7 +110,7 @@ def test_the_segmentation_model_is_no_embedding_model(segmentation):
 def test_a_file_is_hashed_again_only_when_it_has_changed(small, monkeypatch):
     first = ModelSpec.read(small)
     with monkeypatch.context() as patch:
-        patch.setattr(spec, "sha256", None)
+        patch.setattr(cache, "sha256", None)
         assert ModelSpec.read(small) == first
     before = small.stat()
     write_small_network(small, seed=1)

@@ -169,9 +169,7 @@ def test_pooling_divides_by_the_frames_that_it_has_and_any_padding(tmp_path, pad
     assert pooled.ravel().tolist() == expected
 
 
-def test_a_file_that_is_no_model_is_refused_and_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+def test_a_file_that_is_no_model_is_refused(tmp_path):
     (tmp_path / "junk.onnx").write_bytes(b"junk")
-    with pytest.raises(ModelError, match="not a usable"):
+    with pytest.raises(ModelError, match=r"not a usable .*; name another file"):
         Network(tmp_path / "junk.onnx")
-    assert not list(tmp_path.glob("cache/*"))

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -61,3 +62,16 @@ def test_shipped_data_is_complete_and_under_10_mb(installed):
     assert shipped == sizes(ROOT / "src" / "earmark" / "data")
     assert sum(shipped.values()) < 10_000_000
     assert (installed / "earmark" / "py.typed").exists()
+
+
+def test_the_version_is_the_projects(cli):
+    assert (
+        cli("--version").out
+        == f"earmark {tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}\n"
+    )
+
+
+@pytest.mark.parametrize("command", [[], ["models"]])
+def test_h_is_short_for_help(cli, command):
+    assert cli(*command, "-h") == cli(*command, "--help")
+    assert "Usage" in cli(*command, "-h").out

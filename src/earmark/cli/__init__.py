@@ -4,10 +4,11 @@ import logging
 import os
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
-from earmark.cli import align, asking, evaluate, explain, keeping, listen, reproduce, research, serve, timeline
+from earmark.cli import align, asking, evaluate, explain, keeping, listen, models, reproduce, research, serve, timeline
 from earmark.cli.output import Notes, note
 from earmark.errors import EarmarkError, UsageError
 
@@ -16,7 +17,27 @@ app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("earmark", version("earmark"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options that come before any command."""
+
+
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Recognise": [
         asking.demo,
@@ -27,6 +48,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         timeline.timeline,
         listen.listen,
         serve.serve,
+        models.models,
     ],
     "Keep a gallery": [
         keeping.list_,

@@ -1,5 +1,6 @@
 """Pretrained networks on ONNX Runtime: their files, and the speaker embedding."""
 
+from earmark.neural.fetching import ReadyModel, fetch_models
 from earmark.neural.model_file import EMBEDDING_MODEL, SEGMENTATION_MODEL, PinnedModel, find_model, require_model
 from earmark.neural.network import Network
 from earmark.neural.runtime import open_session
@@ -11,6 +12,8 @@ __all__ = [
     "ModelSpec",
     "Network",
     "PinnedModel",
+    "ReadyModel",
+    "fetch_models",
     "find_model",
     "open_session",
     "require_model",

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -15,6 +16,28 @@ def sha256(path: Path) -> str:
     """A file's checksum, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remembered_sha256(path: Path) -> str:
+    """A file's checksum, which is kept in the cache until the file changes, so that a start need not read the file."""
+    status = path.stat()
+    identity = repr((path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    note = cache_folder() / f"checksum-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    with suppress(OSError):
+        return note.read_bytes().hex()
+    checksum = sha256(path)
+    with suppress(OSError):
+        write_whole(note, bytes.fromhex(checksum))
+    return checksum
+
+
+def discard_unless(path: Path, checksum: str) -> bool:
+    """Delete a downloaded file unless it has this checksum, and say whether it was deleted."""
+    if sha256(path) == checksum:
+        return False
+    path.resolve().unlink(missing_ok=True)  # In the hub client's cache, the file is a link to its content.
+    path.unlink(missing_ok=True)
+    return True
 
 
 def write_whole(path: Path, content: bytes) -> None:

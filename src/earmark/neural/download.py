@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from earmark.neural.cache import cache_folder, sha256, write_whole
+from earmark.neural.cache import cache_folder, discard_unless, write_whole
 
 LONGEST_WAIT = 30
 """Seconds that a source may take to begin its answer, however long HF_HUB_ETAG_TIMEOUT allows."""
@@ -26,9 +26,7 @@ def from_hub(repository: str, revision: str, file: str, checksum: str, announce:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, revision=revision), timeout=timeout, token=False)
         announce()
         path = Path(hub.hf_hub_download(repository, file, revision=revision, cache_dir=cache_folder(), token=False))
-    if sha256(path) != checksum:  # The client checks only the size.
-        path.resolve().unlink()
-        path.unlink(missing_ok=True)
+    if discard_unless(path, checksum):  # The client checks only the size.
         raise ValueError("its checksum is wrong")
     for killed_download in path.resolve().parent.glob("*.incomplete"):
         killed_download.unlink(missing_ok=True)
@@ -42,7 +40,8 @@ def from_url(url: str, path: Path, size: int, checksum: str, announce: Callable[
 
     content = bytearray()
     with _client_settings() as timeout, get_session().stream("GET", url, timeout=timeout) as response:
-        response.raise_for_status()
+        if not response.is_success:
+            raise ValueError(f"{response.url.host} answered {response.status_code}")
         announce()
         with tqdm(desc=path.name, total=size, unit="B", unit_scale=True, disable=None) as bar:
             for chunk in response.iter_bytes():

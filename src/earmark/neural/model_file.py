@@ -2,13 +2,14 @@
 
 import logging
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from earmark.errors import ModelError
 from earmark.neural import download
-from earmark.neural.cache import cache_folder
+from earmark.neural.cache import cache_folder, discard_unless
 
 ModelPath = str | os.PathLike[str] | None
 
@@ -33,10 +34,10 @@ class PinnedModel:
 
     def find(self, named: ModelPath = None) -> Path | None:
         """The model's file if it is on disk. A file that is named, here or in the environment, must exist."""
+        setting = f"--model or {self.variable}" if named else self.variable
         if named := named or os.environ.get(self.variable):
             if not Path(named).is_file():
-                remedy = "--model or " * (self.variable == "EARMARK_MODEL") + self.variable
-                raise ModelError(f"{named}: no such {self.role} model; correct {remedy}")
+                raise ModelError(f"{named}: no such {self.role} model; correct {setting}")
             return Path(named)
         return next((path for path in self.cache_paths if path.is_file() and path.stat().st_size == self.size), None)
 
@@ -51,10 +52,17 @@ class PinnedModel:
         repository = cache_folder() / f"models--{self.repository.replace('/', '--')}"
         return repository / "snapshots" / self.revision / self.file, cache_folder() / self.file
 
+    def discard_damaged(self) -> None:
+        """Delete a cached copy whose checksum is wrong, so that it is downloaded again."""
+        for path in self.cache_paths:
+            with suppress(OSError):
+                discard_unless(path, self.sha256)
+
     def _download(self) -> Path:
         def announce() -> None:
             logging.getLogger("earmark").info("Downloading the %s model (%.0f MB), once.", self.role, self.size / 1e6)
 
+        self.discard_damaged()
         sources = [partial(download.from_hub, self.repository, self.revision, self.file)]
         # Someone who names a mirror has chosen whom earmark may contact.
         if (url := self.second_source) and not os.environ.get("HF_ENDPOINT"):

@@ -1,6 +1,5 @@
 """A speaker embedding network as data: what its file says about its tensors and its front end."""
 
-import hashlib
 import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -15,7 +14,7 @@ from earmark.errors import ModelError
 from earmark.features import FRAME_RATE, Clip, FilterBank
 from earmark.features.filterbank import Window
 from earmark.features.vad import BANK
-from earmark.neural.cache import cache_folder, sha256, write_whole
+from earmark.neural.cache import cache_folder, remembered_sha256, write_whole
 from earmark.neural.runtime import Session
 
 _VERSION = 1  # Raise this when a file would be read differently, so that cached specs are read again.
@@ -47,12 +46,11 @@ class ModelSpec:
         The answer is cached until the file changes, so that a start neither hashes nor parses the model.
         """
         try:
-            status = path.stat()
-            identity = repr((_VERSION, path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-            cached = cache_folder() / f"spec-{hashlib.sha256(identity.encode()).hexdigest()[:16]}.json"
+            checksum = remembered_sha256(path)
+            cached = cache_folder() / f"spec-{checksum[:16]}-{_VERSION}.json"
             with suppress(OSError, ValueError, TypeError):
                 return cls(**json.loads(cached.read_bytes()))
-            spec = cls._parse(path)
+            spec = cls._parse(path, checksum)
         except Exception as error:  # The errors of protobuf and onnx share no base class.
             raise unusable(path, error) from error
         with suppress(OSError):
@@ -60,7 +58,7 @@ class ModelSpec:
         return spec
 
     @classmethod
-    def _parse(cls, path: Path) -> Self:
+    def _parse(cls, path: Path, checksum: str) -> Self:
         import onnx
 
         model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -81,7 +79,7 @@ class ModelSpec:
             raise ValueError(f"it needs the feature normalisation {normalisation!r}")
         wespeaker = framework == "wespeaker"
         spec = cls(
-            checksum=sha256(path),
+            checksum=checksum,
             input=inputs[0].name,
             output=output.name,
             size=output.type.tensor_type.shape.dim[-1].dim_value or int(metadata.get("output_dim", 0)),
@@ -129,4 +127,5 @@ class ModelSpec:
 
 def unusable(path: Path, cause: Exception) -> ModelError:
     """The error for a file that cannot serve as the speaker embedding model."""
-    return ModelError(f"{path}: not a usable speaker embedding model ({cause}); name another, or download it again")
+    remedy = "`earmark models` downloads it again" if path.is_relative_to(cache_folder()) else "name another file"
+    return ModelError(f"{path}: not a usable speaker embedding model ({cause}); {remedy}")
