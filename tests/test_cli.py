@@ -13,7 +13,9 @@ from audio_kinds import encode
 
 from earmark import Gallery
 from earmark.audio import read
+from earmark.cli.listen import _noting_unknown
 from earmark.cli.output import show
+from earmark.timeline import Update
 
 
 def test_from_a_folder_to_names(cli, demo, tmp_path):
@@ -133,6 +135,42 @@ def test_every_command_that_reads_audio_takes_a_track(cli, gallery, demo, tmp_pa
 def test_tables_print_each_distinct_note_once(capsys, as_csv):
     show([{"n": 1, "note": "a"}, {"n": 2}, {"n": 3, "note": "b"}, {"n": 4, "note": "a"}], {"n": None}, as_csv=as_csv)
     assert capsys.readouterr() == ("n\n1\n2\n3\n4\n", "note: a\nnote: b\n")
+
+
+def test_commands_use_the_gallerys_own_false_accept_rate(cli, gallery, demo, tmp_path, monkeypatch):
+    stranger = demo / "test/stranger.opus"
+
+    def names(command, *options):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(stranger.read_bytes()))))
+        return [row["speaker"] for row in cli(command, gallery.path, "-", "--json", *options).rows]
+
+    assert cli("configure", gallery.path, "--json").rows == [{"false_accept": 0.01}]
+    assert cli("configure", gallery.path, "--false-accept", 70).status == 2
+    assert cli("configure", gallery.path, "--false-accept", 0.001).out == "false_accept\n0.001\n"
+    cli("configure", gallery.path, "--false-accept", 0.999)
+    for command in "identify", "timeline", "listen":
+        assert any(names(command)), command
+        assert not any(names(command, "--false-accept", 1e-6)), command
+
+
+def test_a_likely_answer_does_not_read_as_a_sure_stranger(capsys, monkeypatch):
+    rows = [
+        {"speaker": None, "probability": p, "candidates": [{"speaker": name}]} for name, p in [("A", 0.87), ("B", 0.2)]
+    ]
+    columns = {"speaker": lambda row: row["speaker"] or "unknown", "probability": None}
+    show(rows, columns)
+    assert capsys.readouterr().out == "speaker\tprobability\nunknown\t0.87\nunknown\t0.20\n"
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    show(rows, columns)
+    table = capsys.readouterr().out
+    assert ("unknown (probably A)" in table, table.count("probably")) == (True, 1)
+
+
+def test_listen_gives_the_gallerys_note_once_and_only_with_an_unknown(capsys):
+    named = [Update(n / 4, True, "Ann" if n > 3 else None) for n in range(12)]
+    assert (list(_noting_unknown(named, "weak")), capsys.readouterr().err) == (named, "")
+    list(_noting_unknown([Update(n / 4, True) for n in range(12)], "weak"))
+    assert capsys.readouterr().err == "note: weak\n"
 
 
 def test_the_demo(cli):

@@ -56,6 +56,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         keeping.rename,
         keeping.merge,
         keeping.check,
+        keeping.configure,
         keeping.train,
         keeping.export,
     ],

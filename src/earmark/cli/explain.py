@@ -25,7 +25,7 @@ def explain(
         Path | None,
         typer.Option(metavar="PATH", dir_okay=False, help="A .png or .html file. Default: NAME.explain.html, here."),
     ] = None,
-    false_accept: o.FalseAccept = 0.01,
+    false_accept: o.GalleryFalseAccept = None,
     channel: o.OneChannel = None,
     track: o.Track = None,
     model: o.Model = None,

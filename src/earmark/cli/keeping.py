@@ -132,6 +132,21 @@ def export(
     note(f"Wrote {listed} and the audio that it lists.")
 
 
+def configure(
+    gallery: o.GalleryPath,
+    false_accept: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Store the share of strangers' clips that may get a name.")
+    ] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Show or change the settings that a gallery uses where a command names none."""
+    opened = o.existing(gallery)
+    if false_accept is not None:
+        opened.false_accept = false_accept
+    # A table's two decimals would show a strict rate as 0.00.
+    show([{"false_accept": opened.false_accept}], {"false_accept": lambda row: f"{row['false_accept']:g}"}, as_json)
+
+
 def train(
     gallery: o.GalleryPath,
     method: Annotated[str | None, typer.Option(help=f"Switch to {o.METHOD_HELP}")] = None,

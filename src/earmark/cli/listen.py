@@ -32,7 +32,7 @@ def listen(
     device: Annotated[str | None, typer.Option(help="The microphone's number, or part of its name.")] = None,
     channel: o.OneChannel = None,
     track: o.Track = None,
-    false_accept: o.FalseAccept = 0.01,
+    false_accept: o.GalleryFalseAccept = None,
     model: o.Model = None,
     as_json: Annotated[bool, typer.Option("--json", help="Every update, as one JSON object a line.")] = False,
 ) -> None:
@@ -61,6 +61,8 @@ def listen(
         if not piped:
             note("Listening; Ctrl-C stops.")
         updates = _updates(opened.stream(found, false_accept=false_accept), chunks)
+        if message := opened.recognizer().note:
+            updates = _noting_unknown(updates, message)
         for line in (json.dumps(u.as_json(), ensure_ascii=False) for u in updates) if as_json else _changes(updates):
             print(line, flush=True)
 
@@ -77,6 +79,18 @@ def _updates(stream: "Stream", chunks: "Iterable[Array]") -> "Iterator[Update]":
     for chunk in chunks:
         yield from stream.feed(chunk)
     yield from stream.finish()
+
+
+def _noting_unknown(updates: "Iterable[Update]", message: str) -> "Iterator[Update]":
+    """Pass the updates on, and print `message` the first time that a voice is left without a name."""
+    settled, noted = 0.0, False
+    for update in updates:
+        if update.speaker or not update.speaking:
+            settled = update.time
+        elif not noted and update.time - settled >= _PATIENCE:
+            note(f"note: {message}")
+            noted = True
+        yield update
 
 
 def _changes(updates: "Iterable[Update]") -> Iterator[str]:

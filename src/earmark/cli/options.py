@@ -35,6 +35,10 @@ Track = Annotated[
     typer.Option(min=0, metavar="N", help="One sound track, counted from 0. Default: all but dubs and commentaries."),
 ]
 FalseAccept = Annotated[float, typer.Option(metavar="RATE", help="The share of strangers' clips that may get a name.")]
+GalleryFalseAccept = Annotated[
+    float | None,
+    typer.Option(metavar="RATE", help="The share of strangers' clips that may get a name. Default: the gallery's."),
+]
 METHOD_HELP = f"auto, {', '.join(METHODS)}."
 Preset = Annotated[str | None, typer.Option(help="suh-kim or wang-fan: a paper's front end and sizes.")]
 Components = Annotated[int | None, typer.Option(help="Gaussians in a mixture, for the papers' methods.")]

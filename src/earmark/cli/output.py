@@ -74,7 +74,9 @@ def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: b
         if as_csv:
             sheet.writerow(map(spreadsheet_text, cells))
         elif terminal and "error" not in row:
-            table.append(cells)
+            table.append(
+                [_doubt(row) or cell if key == "speaker" else cell for key, cell in zip(columns, cells, strict=True)]
+            )
         elif "error" not in row:
             print(*map(_text, cells), sep="\t")
     if table:
@@ -82,6 +84,13 @@ def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: b
     for message in notes:
         note(f"note: {message}")
     return failed
+
+
+def _doubt(row: Row) -> str | None:
+    """Words for an answer that is likely but short of the threshold, since "unknown 0.87" reads as a sure stranger."""
+    if row.get("speaker") or (row.get("probability") or 0) < 0.5:
+        return None
+    return f"unknown (probably {row['candidates'][0]['speaker'] if row.get('candidates') else 'someone enrolled'})"
 
 
 def spreadsheet_text(cell: Any) -> Any:

@@ -12,7 +12,7 @@ def timeline(
     segments: Segments = None,
     form: Format = None,
     out: Out = None,
-    false_accept: o.FalseAccept = 0.01,
+    false_accept: o.GalleryFalseAccept = None,
     channel: o.Channel = None,
     track: o.Track = None,
     model: o.Model = None,
@@ -29,6 +29,8 @@ def timeline(
     # Whisper's segments often hold two people, so turns are laid over them. Other segments are named as they are.
     to_name = report.transcripts if report.transcripts and not report.transcripts.has_json else None
     with o.working(jobs, cluster) as pool:
-        results = timelines(o.existing(gallery, model, pool).recognizer(), found, pool, to_name, false_accept)
+        opened = o.existing(gallery, model, pool)
+        rate = opened.false_accept if false_accept is None else false_accept
+        results = timelines(opened.recognizer(), found, pool, to_name, rate)
         failed = report.write(results, TURN_COLUMNS, channel, already_named=to_name is not None)
     raise typer.Exit(int(failed))
