@@ -1,0 +1,107 @@
+"""From the voices' centroids back to time: who speaks in each subsegment, and the turns that this makes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from earmark.arrays import Array
+from earmark.diarization.clustering import reliability, unit
+from earmark.diarization.results import Diarization, Span, SpeakerTurn, Voice
+from earmark.diarization.subsegments import Subsegments
+
+_CONCENTRATION = 30.0  # The log-likelihood that a unit of cosine is worth, as in a von Mises-Fisher distribution.
+_IN_OVERLAP = 0.5  # The embedding of two voices at once counts for this much.
+_AFFINITY_WEIGHT, _AFFINITY_FLOOR = 1.5, 0.02
+_TEMPERATURE = 2.0  # Overlapping windows and neighbours repeat their evidence, so the scores are overconfident.
+_PAUSE, _INTERRUPTION = 0.85, 0.6  # A turn lasts through so many seconds of silence, or of someone else's speech.
+_SHORTEST_TURN = 0.15
+
+
+@dataclass(frozen=True)
+class _Speech:
+    """One voice's part in one subsegment. `position` counts the subsegments of the whole recording."""
+
+    position: int
+    start: float
+    end: float
+    alone: bool
+    confidence: float
+    weight: float
+    embedding: Array
+
+
+def reconstruct(clips: Sequence[Subsegments], centroids: Array, threshold: float) -> Diarization:
+    """Gives each subsegment its likeliest one or two voices, and joins what each voice says into turns."""
+    # Clustering saw only the longer subsegments, so the centroids are first estimated again from all of them.
+    sums = sum((_softmax(_scores(clip, centroids)).T * clip.weights) @ clip.embeddings for clip in clips)
+    centroids = unit(sums + 1e-3 * centroids)
+    spoken: dict[int, list[_Speech]] = defaultdict(list)
+    position = 0
+    for clip in clips:
+        scores = _scores(clip, centroids)
+        ranked, weights = np.argsort(-scores, axis=1), clip.weights.tolist()
+        confidences = _confidences(clip, scores, ranked, centroids, threshold).tolist()
+        for row, (start, end) in enumerate(clip.spans.tolist()):
+            voices = ranked[row, : clip.counts[row]]
+            for voice in voices:
+                evidence = confidences[row][voice], weights[row], clip.embeddings[row]
+                spoken[voice].append(_Speech(position, start, end, len(voices) == 1, *evidence))
+            position += 1
+    runs = {voice: list(_runs(speech, _INTERRUPTION)) for voice, speech in spoken.items()}
+    turns: list[SpeakerTurn] = []
+    found: list[Voice] = []
+    for voice in sorted((voice for voice in runs if runs[voice]), key=lambda voice: runs[voice][0][0].start):
+        own = [_turn(run, len(found) + 1) for run in runs[voice]]
+        alone = tuple(Span(run[0].start, run[-1].end) for run in _runs([s for s in spoken[voice] if s.alone], 0))
+        found.append(Voice(len(found) + 1, centroids[voice], sum(turn.end - turn.start for turn in own), alone))
+        turns += own
+    return Diarization(tuple(sorted(turns, key=lambda turn: (turn.start, turn.voice))), tuple(found))
+
+
+def _scores(clip: Subsegments, centroids: Array) -> Array:
+    """Log-posteriors [N, K] up to a constant: each subsegment's own likelihood, and a prior from those akin to it."""
+    likelihoods = _sharpness(clip)[:, None] * (clip.embeddings @ centroids.T)
+    return np.asarray(likelihoods + _AFFINITY_WEIGHT * np.log(clip.affinity @ _softmax(likelihoods) + _AFFINITY_FLOOR))
+
+
+def _sharpness(clip: Subsegments) -> Array:
+    return np.asarray(_CONCENTRATION * reliability(clip.seconds) * np.where(clip.counts > 1, _IN_OVERLAP, 1))
+
+
+def _confidences(clip: Subsegments, scores: Array, ranked: Array, centroids: Array, threshold: float) -> Array:
+    """The probability [N, K] that a chosen voice speaks, and not one that was passed over or never found."""
+    passed_over = scores.copy()
+    for place in range(min(2, len(centroids))):
+        rows = np.flatnonzero(clip.counts > place)
+        passed_over[rows, ranked[rows, place]] = -np.inf
+    # A voice that was not found is as likely as one without affinity whose corrected cosine is at the threshold.
+    cosine = threshold * reliability(clip.seconds) * clip.embeddings.any(1) / clip.counts
+    unfound = _sharpness(clip) * cosine + _AFFINITY_WEIGHT * np.log(_AFFINITY_FLOOR)
+    rivals = np.logaddexp.reduce(np.column_stack([passed_over, unfound]) / _TEMPERATURE, axis=1)
+    return np.asarray(1 / (1 + np.exp(rivals[:, None] - scores / _TEMPERATURE)))
+
+
+def _softmax(scores: Array) -> Array:
+    odds = np.exp(scores - scores.max(1, keepdims=True))
+    return np.asarray(odds / odds.sum(1, keepdims=True))
+
+
+def _runs(speech: list[_Speech], interruption: float) -> Iterator[list[_Speech]]:
+    """One voice's speech, parted wherever it pauses, or others speak for more than `interruption` seconds."""
+    first = 0
+    for last, now in enumerate(speech, 1):
+        if last < len(speech):
+            after = speech[last]
+            if after.start - now.end < (_PAUSE if after.position == now.position + 1 else interruption):
+                continue
+        if now.end - speech[first].start >= _SHORTEST_TURN:
+            yield speech[first:last]
+        first = last
+
+
+def _turn(run: list[_Speech], voice: int) -> SpeakerTurn:
+    confidence = np.average([speech.confidence for speech in run], weights=[s.end - s.start for s in run])
+    total = np.sum([speech.weight * speech.embedding for speech in run], axis=0)
+    return SpeakerTurn(run[0].start, run[-1].end, voice, float(confidence), unit(total) if total.any() else None)
