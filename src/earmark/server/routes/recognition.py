@@ -88,7 +88,7 @@ def _explain(gallery: Gallery, recording: Recording, format: str, **options: Any
 
 
 def _timeline(gallery: Gallery, recording: Recording, **options: Any) -> list[dict[str, Any]]:
-    return [turn.as_json() for turn in gallery.timeline(recording, **options)]
+    return [reworded(turn.as_json()) for turn in gallery.timeline(recording, **options)]
 
 
 def _speech(gallery: Gallery, recording: Recording) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import { isUnsure } from "../answers.js";
 import { socket } from "../api.js";
-import { $, el, headline, label, percent, report, tint } from "../dom.js";
+import { $, el, headline, label, line, percent, report, tint } from "../dom.js";
 import { openMicrophone } from "../microphone.js";
 import { refresh } from "../speakers.js";
 
@@ -82,6 +82,7 @@ async function listen(signal) {
       if (update.error) return fail(update.error);
       expectAnswer();
       show(update);
+      if (update.note) $("#live .status").replaceChildren(line("note", update.note));
     };
     connection.onclose = () => fail("The connection closed. The server may be busy, or stopped.");
     show({ speaking: false, speaker: null });

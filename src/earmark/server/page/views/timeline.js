@@ -62,7 +62,11 @@ async function use(files, { speaker: _, ...options }) {
   audio.onerror = () => audio.replaceWith(line("note", "This browser cannot play that kind of file."));
   const save = el("button", { onclick: () => download(asFile(turns), "timeline.json") }, "Save as JSON");
   result.append(lanes, audio, el("div", { className: "row" }, el("h3", {}, "Turns"), save), list);
-  return line("good", `${counted(turns.length, "turn")} in ${files[0].name}. Choose one to hear it.`);
+  const notes = new Set(turns.map(({ note }) => note).filter(Boolean));
+  return [
+    line("good", `${counted(turns.length, "turn")} in ${files[0].name}. Choose one to hear it.`),
+    ...[...notes].map((note) => line("note", note)),
+  ];
 }
 
 attachSource(section, { doing: "Following the conversation…", use, keepsTakes: true, longest: 4 * 3600 });
