@@ -24,7 +24,8 @@ _SPEECH = {"path": "call.wav", "speech_seconds": 5.1}
 _MATCH = _SPEECH | {"speaker": "Ann", "probability": 0.98, "candidates": [_CANDIDATE], "others": []}
 _VERIFICATION = {"path": "call.wav", "speaker": "Ann", "accepted": True, "probability": 0.98}
 _EXPERT = {"expert": "neural embedding", "scores": [4.2], "share": 1.0}
-_EXPLANATION = _MATCH | {"method": "neural", "experts": [_EXPERT], "threshold": 2.5, "notes": []}
+_REASONS = {"summary": "This is Ann.", "method": "neural", "experts": [_EXPERT], "threshold": 2.5, "notes": []}
+_EXPLANATION = _MATCH | _REASONS
 _TURN = {"path": "call.wav", "start": 0.4, "end": 5.9, "speaker": "Ann", "probability": 0.98}
 
 Top = Annotated[int, Query(ge=1, description=f"How many candidates to list. The read-only token gets at most {_TOP}.")]
