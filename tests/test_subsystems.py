@@ -17,6 +17,7 @@ from earmark.parallel import Pool
 from earmark.recognition import scoring
 from earmark.recognition.adaptation import adapt, adapted
 from earmark.recognition.background import shipped
+from earmark.recognition.identification import identify
 from earmark.recognition.method import Method, backend_of, subsystems_of
 from earmark.recognition.scoring import BandScorer, enroll
 from earmark.recognition.settings import MethodSettings
@@ -137,8 +138,8 @@ def recognizer(demo):
 
 def test_a_recognizer_built_in_memory_answers_as_a_gallery_does(recognizer, gallery, demo):
     clip = demo / "test" / "John.opus"
-    assert recognizer.identify(Recording(clip)) == gallery.identify(clip)
-    assert recognizer.identify(Recording(clip)).speaker == "John"
+    assert identify(recognizer, Recording(clip)) == gallery.identify(clip)
+    assert identify(recognizer, Recording(clip)).speaker == "John"
 
 
 @pytest.mark.parametrize("band", Band)

@@ -14,6 +14,7 @@ from earmark.explain.reasons import Reasons
 from earmark.explain.window_log import WindowLog
 from earmark.features import Band
 from earmark.features.front_end import with_speech
+from earmark.recognition import identification
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Match
 
@@ -50,7 +51,9 @@ def explain(recognizer: Recognizer, recording: Recording, *, false_accept: float
     with tempfile.TemporaryFile() as file:
         log = WindowLog(file)
         clips = with_speech(log.outlining(recognizer.front_end.all_clips(recording.blocks())))
-        match = recognizer.match(recording, log.recording(recognizer.windows(clips)), false_accept=false_accept)
+        match = identification.match(
+            recognizer, recording, log.recording(recognizer.windows(clips)), false_accept=false_accept
+        )
         speakers = [recognizer.names.index(candidate.speaker) for candidate in match.candidates[:2]]
         curves = follow(recognizer, log, speakers)
     decision = recognizer.decide(log.total)

@@ -21,6 +21,7 @@ from earmark.gallery.models import GalleryModels
 from earmark.neural.model_file import ModelPath
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.background import Background, shipped
+from earmark.recognition.identification import identify, verify
 from earmark.recognition.method import checked
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Failure, Match, Verification, attempt
@@ -266,14 +267,14 @@ class Gallery:
         if top < 1:
             raise UsageError(f"top is 1 or more, not {top}")
         false_accept = self._rate(false_accept)
-        return partial(self.recognizer().identify, top=top, false_accept=false_accept, closed_set=closed_set)
+        return partial(identify, self.recognizer(), top=top, false_accept=false_accept, closed_set=closed_set)
 
     def _verifier(self, name: str, false_accept: float | None) -> Callable[[Recording], Verification]:
         false_accept = self._rate(false_accept)
         recognizer, name = self.recognizer(), speaker_name(name)
         if name not in recognizer.names:
             raise catalogue.nobody(name)
-        return partial(recognizer.verify, recognizer.names.index(name), false_accept=false_accept)
+        return partial(verify, recognizer, recognizer.names.index(name), false_accept=false_accept)
 
     def _each(
         self, work: Callable[[Recording], R], sources: Sources, channel: Channel, track: int | None, stage: str

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
 
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.backend import FALSE_ACCEPT, Decision
-from earmark.corpus import Recording
+from earmark.backend import Decision
 from earmark.features import Band, Clip, FrontEnd
 from earmark.recognition.method import Method
 from earmark.recognition.rescorer import Umpire
-from earmark.recognition.results import Candidate, Match, Verification
 from earmark.recognition.scoring import BandScorer
 from earmark.recognition.speech import SpeechStatistics, Window
-from earmark.recognition.voting import vote
 from earmark.subsystems import Subsystem, extract
 
 _WHOLE_SECONDS = 6.5  # Up to this much speech is analysed at once.
@@ -85,44 +81,3 @@ class Recognizer:
                 values[:, contenders] = np.array([own.scores, own.rates, own.log_odds])[:, contenders]
         decision = Decision(*values)
         return decision if ranking is None else replace(decision, scores=ranking)
-
-    def identify(
-        self, recording: Recording, top: int = 3, false_accept: float = FALSE_ACCEPT, closed_set: bool = False
-    ) -> Match:
-        """Who speaks in a recording."""
-        windows = self.windows(self.front_end.clips(recording.blocks()))
-        return self.match(recording, windows, top, false_accept, closed_set)
-
-    def match(
-        self,
-        recording: Recording,
-        windows: Iterable[Window],
-        top: int = 3,
-        false_accept: float = FALSE_ACCEPT,
-        closed_set: bool = False,
-    ) -> Match:
-        """The answer of `identify`, from the recording's `windows`."""
-        decision, seconds, present, only = vote(self.decide, windows, false_accept)
-        if only and self.rescorer:
-            noisiness = float(only.statistics.bands[only.statistics.band].noisiness[0])
-            offsets = self.rescorer.bonuses(only.clip, noisiness, decision.scores)
-            decision = decision if offsets is None else decision.rescored(offsets)
-        order = np.argsort(-decision.scores, kind="stable")[:top]
-        order = order[np.isfinite(decision.scores[order])]
-        probabilities = np.minimum.accumulate(decision.probabilities[order])
-        candidates = [
-            Candidate(self.names[n], round(float(decision.scores[n]), 4), round(float(probability), 4))
-            for n, probability in zip(order, probabilities, strict=True)
-        ]
-        speaker = candidates[0].speaker if closed_set or decision.named(false_accept) is not None else None
-        others = [name for n in present if (name := None if n is None else self.names[n]) != speaker]
-        answer = speaker, candidates[0].probability, seconds, candidates, others
-        return Match(recording.name, *answer, channel=recording.channel, note=None if speaker else self.note)
-
-    def verify(self, claim: int, recording: Recording, false_accept: float = FALSE_ACCEPT) -> Verification:
-        """Whether the speaker numbered `claim` speaks in a recording."""
-        windows = self.windows(self.front_end.clips(recording.blocks()))
-        decision = self.decide(reduce(add, (window.statistics for window in windows)), claim)
-        accepted, probability = decision.verified(claim, false_accept)
-        answer = self.names[claim], accepted, round(probability, 4)
-        return Verification(recording.name, *answer, channel=recording.channel, note=None if accepted else self.note)
