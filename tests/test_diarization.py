@@ -6,9 +6,10 @@ import pytest
 from pyannote.core import Annotation, Segment, Timeline
 from pyannote.metrics.diarization import DiarizationErrorRate
 
+from earmark.arrays import unit
 from earmark.audio import Sound, read
 from earmark.diarization import Diarizer, SegmentationNetwork, Subsegments, clustering
-from earmark.diarization.clustering import Clusters, cluster, unit
+from earmark.diarization.clustering import Clusters, cluster
 from earmark.diarization.reconstruction import reconstruct
 from earmark.errors import ModelError, UsageError
 from earmark.features import FRONT_END, Band

@@ -5,6 +5,7 @@ embedding every window's local speakers, and it corrects the segmentation where 
 """
 
 import math
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -65,14 +66,19 @@ class Diarizer:
 
         `seconds` is the recording's length, if known, for the pool's progress bar.
         """
-        pool = pool or Pool(1)
+        pool, analysed = pool or Pool(1), []
+        jobs, expected = min(pool.jobs, Pool().jobs), math.ceil(seconds / CLIP_SECONDS)
+        progress = iter(pool.track(range(expected), expected, "Finding who speaks"))
         with one_blas_thread():
-            if pool.jobs == 1:
+            if jobs == 1:
                 results: Iterable[Subsegments | None] = map(self.subsegments, clips)
             else:  # A pool maps only over sequences, and a pipe's clips cannot all be held at once.
-                results = in_order(ThreadPoolExecutor(pool.jobs), self.subsegments, clips, ahead=2 * pool.jobs)
-            tracked = pool.track(results, math.ceil(seconds / CLIP_SECONDS), "Finding who speaks")
-            return [result for result in tracked if result]
+                results = in_order(ThreadPoolExecutor(jobs), self.subsegments, clips, ahead=2 * jobs)
+            for result in results:
+                analysed += [result] if result else []
+                next(progress, None)
+        deque(progress, maxlen=0)  # The number of clips was only an estimate, and the bar must reach its end.
+        return analysed
 
     def subsegments(self, clip: Clip) -> Subsegments | None:
         """Segments and embeds one clip, or gives None if it has no speech."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from earmark.arrays import Array
-from earmark.diarization.clustering import reliability, unit
+from earmark.arrays import Array, unit
+from earmark.diarization.clustering import reliability
 from earmark.diarization.results import Diarization, Span, SpeakerTurn, Voice
 from earmark.diarization.subsegments import Subsegments
 
