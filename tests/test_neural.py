@@ -1,9 +1,12 @@
 """CAM++: its front end, its 8-bit graph, and the cache of that graph."""
 
 import logging
+import os
 import pickle
 import shutil
+import time
 from functools import partial
+from unittest.mock import Mock
 
 import kaldi_native_fbank as knf
 import numpy as np
@@ -129,15 +132,23 @@ def test_a_worker_makes_a_bad_cached_graph_again(network, cached, fbank, fault):
     assert cached.read_bytes() != bad
 
 
-def test_a_fall_back_to_float_is_logged_and_not_remembered(model, cached, exact, fbank, monkeypatch, caplog):
+def test_a_graph_that_disagrees_is_not_used_nor_tried_again_that_day(model, cached, exact, fbank, monkeypatch, caplog):
     cached.unlink()
     with monkeypatch.context() as patch:
         patch.setattr(quantisation, "AGREEMENT", 0.999999)
-        fallen = Network(model)
-    assert fallen.form == "float"
-    np.testing.assert_allclose(fallen(fbank), exact(fbank), atol=1e-6)
-    assert [record.levelno for record in caplog.records if "runs in float" in record.message] == [logging.WARNING]
-    assert not cached.exists()
+        np.testing.assert_allclose(Network(model)(fbank), exact(fbank), atol=1e-6)
+    assert Network(model).form == "float"
+    assert [record.levelno for record in caplog.records if "cosine" in record.message] == [logging.WARNING] * 2
+    os.utime(cached.with_suffix(".refused"), (0, time.time() - 90_000))
+    assert Network(model).form == "8-bit"
+
+
+def test_an_accident_is_logged_and_not_remembered(model, cached, monkeypatch, caplog):
+    cached.unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(quantisation, "quantise", Mock(side_effect=OSError("No space left on device")))
+        assert Network(model).form == "float"
+    assert "No space left" in caplog.text
     assert Network(model).form == "8-bit"
 
 

@@ -75,3 +75,13 @@ def test_the_version_is_the_projects(cli):
 def test_h_is_short_for_help(cli, command):
     assert cli(*command, "-h") == cli(*command, "--help")
     assert "Usage" in cli(*command, "-h").out
+
+
+def test_the_default_job_runs_without_the_libraries_that_a_small_image_leaves_out(model, demo, tmp_path):
+    blocked = ["numba", "llvmlite", "sklearn", "matplotlib", "fontTools", "PIL", "pypinyin", "hf_xet"]
+    script = f"import sys; sys.modules.update(dict.fromkeys({blocked})); from earmark.cli import main; main()"
+    for arguments in ["enroll", demo / "enroll"], ["identify", demo / "test/John.opus", "--json"]:
+        command = [sys.executable, "-c", script, arguments[0], tmp_path / "voices.db", *arguments[1:]]
+        answer = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(answer.stdout)["speaker"] == "John"
+    assert [path.name for path in tmp_path.iterdir()] == ["voices.db"]

@@ -1,5 +1,7 @@
 """The command line: parse, call, format. Commands import what they need when they run."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -70,6 +72,8 @@ for _panel, _commands in _PANELS.items():
 def main() -> None:
     # earmark runs its own threads, and BLAS's idle ones would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python's last collection of all that was imported would add a tenth to the time of a short command.
+    atexit.register(gc.freeze)
     logger = logging.getLogger("earmark")
     logger.addHandler(Notes())
     logger.setLevel(logging.INFO)

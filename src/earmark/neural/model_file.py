@@ -73,8 +73,9 @@ class PinnedModel:
                 return fetch(self.sha256, announce)
             except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it uses.
                 causes.append((str(error).strip() or type(error).__name__).splitlines()[0])
+        causes_text = ", and from its second source: ".join(causes)
         raise ModelError(
-            f"the {self.role} model could not be downloaded ({'; '.join(dict.fromkeys(causes))}); try again online, "
+            f"the {self.role} model could not be downloaded ({causes_text}); try again online, "
             f"or get {self.file} from huggingface.co/{self.repository} and name it in {self.variable}"
         )
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from onnx import version_converter
 
 from earmark.arrays import Array
 from earmark.audio import Sound, read
@@ -18,7 +19,12 @@ from earmark.neural.spec import ModelSpec
 AGREEMENT = 0.975
 """The least mean cosine to the float model's embeddings, on clips that were not used for calibration."""
 
+_OPSET = 13  # `integer` writes operators of at least this version, and 3D-Speaker's own exports have 11.
 _SHORTEST, _TYPICAL = 30, 300  # frames in a clip
+
+
+class UnsuitableError(Exception):
+    """A model cannot be quantised, or gives other embeddings when it is."""
 
 
 def load_float(path: Path) -> onnx.ModelProto:
@@ -44,6 +50,8 @@ def is_campplus(model: onnx.ModelProto) -> bool:
 
 def quantise(model: onnx.ModelProto, spec: ModelSpec, scratch: Path) -> onnx.ModelProto:
     """The 8-bit graph of CAM++. `scratch` is a temporary folder."""
+    if next(entry.version for entry in model.opset_import if not entry.domain) < _OPSET:
+        model = version_converter.convert_version(model, _OPSET)
     open_session(model.SerializeToString(), folded=scratch / "folded.onnx")
     model = onnx.load(scratch / "folded.onnx")
     examples = _examples("enroll/*/1.opus", spec)
@@ -53,15 +61,18 @@ def quantise(model: onnx.ModelProto, spec: ModelSpec, scratch: Path) -> onnx.Mod
         examples += np.array_split(frames, len(frames) // _SHORTEST)
     feeds = [spec.feed(frames) for frames in examples]
     input_peak = max(float(np.abs(feed[spec.input]).max()) for feed in feeds)
-    return integer.rewrite(model, input_peak, measure_ranges(model, feeds))
+    try:
+        return integer.rewrite(model, input_peak, measure_ranges(model, feeds))
+    except (LookupError, ValueError) as error:
+        raise UnsuitableError("its layers are not wired as those of CAM++ are") from error
 
 
 def require_agreement(quantised: Session, exact: Session, spec: ModelSpec) -> None:
-    """Raise ValueError unless an 8-bit graph gives nearly the float graph's embeddings on this processor."""
+    """Raise UnsuitableError unless an 8-bit graph gives nearly the float graph's embeddings on this processor."""
     trial = _examples("test/*.opus", spec)[::3]
     agreement = np.mean([spec.embed(quantised, frames) @ spec.embed(exact, frames) for frames in trial])
     if not agreement >= AGREEMENT:
-        raise ValueError(f"its embeddings have a cosine of only {agreement:.3f} to the float model's")
+        raise UnsuitableError(f"its embeddings have a cosine of only {agreement:.3f} to the float model's")
 
 
 def _examples(pattern: str, spec: ModelSpec) -> list[Array]:
