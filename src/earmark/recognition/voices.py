@@ -1,56 +1,64 @@
 """Between diarisation and recognition: the diariser that goes with a method, and the statistics of its voices."""
 
-import logging
-import threading
-import time
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, pairwise
+from typing import TypeVar
 
-from earmark.diarization import Diarizer, SegmentationNetwork, Voice
-from earmark.errors import ModelError
-from earmark.features import MIN_SPEECH, Clip
-from earmark.neural import SEGMENTATION_MODEL, Network
+import numpy as np
+
+from earmark.corpus import Recording
+from earmark.diarization import Diarizer, Span, load_diarizer
+from earmark.features import MIN_SPEECH
+from earmark.neural.model_file import ModelPath
+from earmark.recognition.excerpts import excerpts
+from earmark.recognition.method import Method
 from earmark.recognition.recognizer import Recognizer
-from earmark.recognition.speech import SpeechStatistics
+from earmark.recognition.speech import SpeechStatistics, Window
 
-_RETRY_SECONDS = 600  # After a download has failed, a process waits this long before it tries again.
+Key = TypeVar("Key", bound=Hashable)
 
-
-class _SegmentationLoader:
-    """Opens the segmentation model once for all threads, and does not repeat a failed download for each recording."""
-
-    def __init__(self) -> None:
-        self._lock, self._next_try = threading.Lock(), 0.0
-        self._open = lru_cache(1)(SegmentationNetwork)
-
-    def __call__(self, download: bool) -> SegmentationNetwork | None:
-        with self._lock:
-            path = SEGMENTATION_MODEL.find()
-            if not path and download and time.monotonic() >= self._next_try:
-                try:
-                    path = SEGMENTATION_MODEL.require()
-                except ModelError as error:
-                    logging.getLogger("earmark").warning("Voices are told apart less well, as %s.", error)
-                    self._next_try = time.monotonic() + _RETRY_SECONDS
-            return self._open(path) if path else None
+_SAMPLE_SECONDS = 30.0  # More speech than this hardly changes a decision.
+_EXCERPT_SECONDS = 6.0  # This much is analysed at once.
 
 
-_segmentation = _SegmentationLoader()
+def diarizer_for(method: Method, model: ModelPath = None, *, unasked: bool = False) -> Diarizer:
+    """The diariser that goes with a method. One that needs no embedding model uses it only if it is on disk.
 
-
-def diarizer_for(network: Network | None, *, download: bool = True) -> Diarizer:
-    """The diariser for a method's `network`, with the segmentation model if that is on disk or can be downloaded."""
-    return Diarizer(_segmentation(download), network)
+    Where the user has not asked who spoke when, such a method also downloads nothing and warns of nothing.
+    """
+    return load_diarizer(method.network, model, download=False, offline=unasked and not method.network)
 
 
 def voice_statistics(
-    recognizer: Recognizer, clips: Iterable[Clip], voices: Sequence[Voice]
-) -> dict[Voice, SpeechStatistics]:
-    """The statistics of what each voice says alone in a recording's clips. One that says too little is left out."""
-    totals: dict[Voice, SpeechStatistics] = {}
-    for clip in clips:
-        for voice in voices:
-            if (own := voice.within(clip)).speech_seconds >= MIN_SPEECH:
-                for window in recognizer.windows([own]):
-                    totals[voice] = totals[voice] + window.statistics if voice in totals else window.statistics
+    recognizer: Recognizer, recording: Recording, voices: Mapping[Key, Sequence[Span]]
+) -> dict[Key, SpeechStatistics]:
+    """The statistics of each voice that has enough speech in its spans, which count from the recording's own start."""
+    totals: dict[Key, SpeechStatistics] = {}
+    for key, window in voice_windows(recognizer, recording, voices):
+        totals[key] = totals[key] + window.statistics if key in totals else window.statistics
     return totals
+
+
+def voice_windows(
+    recognizer: Recognizer, recording: Recording, voices: Mapping[Key, Sequence[Span]]
+) -> Iterator[tuple[Key, Window]]:
+    """A sample of each voice's speech, in order of time. It is chosen without looking at any score."""
+    wanted = sorted(((span, key) for key, spans in voices.items() for span in _sample(spans)), key=lambda pair: pair[0])
+    for (span, key), sound in zip(wanted, excerpts(recording.blocks(), [span for span, _ in wanted]), strict=False):
+        # Analysed afresh, an excerpt has its own level, noise and bandwidth, and not those of the voices around it.
+        clip = recognizer.front_end.clip(sound, span.start)
+        if clip.speech_seconds >= MIN_SPEECH:
+            yield key, Window(clip, recognizer.extract(clip))
+
+
+def _sample(spans: Iterable[Span]) -> list[Span]:
+    """The longest excerpts of some spans, which are the least likely to hold anyone else, up to `_SAMPLE_SECONDS`."""
+    cuts = (np.linspace(start, end, 1 + math.ceil((end - start) / _EXCERPT_SECONDS)).tolist() for start, end in spans)
+    chosen, seconds = [], 0.0
+    for start, end in sorted(chain.from_iterable(map(pairwise, cuts)), key=lambda span: span[0] - span[1]):
+        if seconds >= _SAMPLE_SECONDS or end - start < MIN_SPEECH:
+            break
+        chosen.append(Span(start, end))
+        seconds += end - start
+    return chosen
