@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from earmark import EarmarkError, Gallery, GalleryError, ModelError, Recording
+from earmark import EarmarkError, Gallery, GalleryError, ModelError, NoSpeechError, Recording
 from earmark.arrays import pack, unpack
-from earmark.audio import read
+from earmark.audio import Sound, encode_flac, read
 from earmark.data import BACKGROUND
+from earmark.features import FRONT_END
+from earmark.gallery.catalogue import audio_digest
 from earmark.gallery.database import Database
 from earmark.gallery.store import TRUTH
 
@@ -255,3 +257,19 @@ def test_export_overwrites_nothing(gallery, tmp_path):
             gallery.export(taken)
     assert (tmp_path / "enroll.csv").read_text() == "mine"
     assert not list(tmp_path.glob("*.flac"))
+
+
+@pytest.mark.parametrize("method", ["builtin", "hmm"])
+def test_a_gallery_opens_although_an_earlier_vad_took_a_tune_for_speech(first_format, demo, method):
+    time = np.arange(5 * 16000) / 16000
+    tune = Sound((0.3 * np.sin(2 * np.pi * 440 * time) * (time % 0.5 < 0.3) + 1e-3 * np.sin(time**3 * 9e3)), 16000)
+    flac = encode_flac([tune])
+    with pytest.raises(NoSpeechError):
+        list(FRONT_END.clips([tune]))
+    with closing(sqlite3.connect(first_format)) as db, db:
+        db.execute("UPDATE audio SET flac = ? WHERE recording = 2", (flac,))
+        db.execute("UPDATE recordings SET digest = ? WHERE id = 2", (audio_digest(Recording(flac)),))
+    gallery = Gallery(first_format, jobs=1)
+    gallery.train(method)
+    assert [(s.speaker, s.recordings) for s in gallery.speakers()] == [("Cori", 2), ("约翰", 1)]
+    assert best(gallery, demo) == "约翰"

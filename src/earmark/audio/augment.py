@@ -32,7 +32,7 @@ def synthetic_noise(length: int, rate: int, rng: np.random.Generator) -> Array:
 
 
 def band_pass(sound: Sound, low: float, high: float, order: int = 4) -> Sound:
-    """With a Butterworth filter's magnitude and no delay."""
+    """The sound through a filter with a Butterworth magnitude and no delay."""
 
     def gain(hertz: Array) -> Array:
         return np.asarray((1 + (low / np.maximum(hertz, 1)) ** (2 * order) + (hertz / high) ** (6 * order)) ** -0.5)
@@ -40,7 +40,14 @@ def band_pass(sound: Sound, low: float, high: float, order: int = 4) -> Sound:
     return _filter(sound, gain)
 
 
+def reverberate(sound: Sound, response: Sound) -> Sound:
+    """The sound convolved with the first second of a room's impulse `response`, at that response's rate."""
+    taps = response.samples[: response.rate]
+    return _filter(sound.at(response.rate), lambda hertz: np.fft.rfft(taps, 2 * (len(hertz) - 1)))
+
+
 def telephone(sound: Sound) -> Sound:
+    """The sound at 8 kHz, limited to the telephone band."""
     return band_pass(sound.at(8000), 300, 3400)
 
 
@@ -54,6 +61,7 @@ class Room:
 
     @classmethod
     def random(cls, rng: np.random.Generator, rate: int = 16000) -> Self:
+        """A simulated room, whose reverberation is decaying noise."""
         decay = rng.uniform(0.15, 0.7)  # seconds to fall by 60 dB
         time = np.arange(int(decay * rate)) / rate
         echo = rng.standard_normal(len(time)) * 1000 ** (-time / decay) * (time > 0.003)
@@ -64,8 +72,8 @@ class Room:
         return cls(response, Sound(synthetic_noise(20 * rate, rate, rng), rate), rng.uniform(8, 30))
 
     def __call__(self, sound: Sound, rng: np.random.Generator) -> Sound:
-        sound = sound.at(self.response.rate)
-        heard = _filter(sound, lambda hertz: np.fft.rfft(self.response.samples, 2 * (len(hertz) - 1)))
+        """The sound as this room's microphone hears it."""
+        heard = reverberate(sound, self.response)
         return add_noise(heard, np.roll(self.noise.samples, rng.integers(len(self.noise.samples))), self.snr)
 
 

@@ -48,13 +48,12 @@ class Clip:
         """The clip of frames `first` up to `last`."""
         hop, rows = self.sound.rate // FRAME_RATE, slice(first, last)
         sound = Sound(self.sound.samples[first * hop : (last + 2) * hop], self.sound.rate)
-        activity = replace(self.activity, speech=self.speech[rows], detected=self.activity.detected[rows])
+        activity = self.activity.select(lambda mask: mask[rows])
         return Clip(sound, self.fbank[rows], activity, self.start + first / FRAME_RATE)
 
     def only(self, frames: Array) -> "Clip":
         """The same clip, in which only the speech within the mask `frames` counts as speech."""
-        activity = replace(self.activity, speech=self.speech & frames, detected=self.activity.detected & frames)
-        return replace(self, activity=activity)
+        return replace(self, activity=self.activity.select(lambda mask: mask & frames))
 
     def split(self, seconds: float) -> list["Clip"]:
         """Consecutive parts with equal amounts of speech, none over `seconds`."""

@@ -8,10 +8,11 @@ import numpy as np
 
 from earmark.audio import Sound
 from earmark.audio.augment import telephone
+from earmark.corpus import Recording
 from earmark.errors import NoSpeechError
 from earmark.features.clip import Clip
 from earmark.features.filterbank import FLOOR, FRAME_RATE, FilterBank
-from earmark.features.vad import BANK, Band, Vad, energy_vad
+from earmark.features.vad import BANK, Band, Vad, energy_vad, neural_vad
 
 MIN_SPEECH = 0.3  # seconds
 CLIP_SECONDS = 30  # About this much audio is judged together for level, noise and bandwidth.
@@ -46,6 +47,16 @@ class FrontEnd:
         """The clips of a recording that hold speech. Raises NoSpeechError if none has enough to judge."""
         return with_speech(self.all_clips(blocks))
 
+    def enrolled_clips(self, recording: Recording) -> Iterator[Clip]:
+        """The clips of a recording that a gallery holds already.
+
+        An earlier release took any sound that rises and falls for speech, and its galleries must still open.
+        """
+        try:
+            yield from self.clips(recording.blocks())
+        except NoSpeechError:
+            yield from ENERGY_FRONT_END.clips(recording.blocks())
+
 
 def with_speech(clips: Iterable[Clip]) -> Iterator[Clip]:
     """Those of `clips` that hold speech. Raises NoSpeechError if none has enough to judge."""
@@ -56,7 +67,7 @@ def with_speech(clips: Iterable[Clip]) -> Iterator[Clip]:
         if seconds >= MIN_SPEECH:
             yield clip
     if most < 0.05:
-        raise NoSpeechError("no speech found, only silence or steady noise; check the microphone or --channel")
+        raise NoSpeechError("no speech found, only silence, noise or music; check the microphone or --channel")
     if most < MIN_SPEECH:
         raise NoSpeechError(f"only {most:.2f} s of speech found and {MIN_SPEECH} s is needed; record for longer")
 
@@ -98,5 +109,5 @@ def _bank(rate: int) -> FilterBank:
 ENERGY_FRONT_END = FrontEnd(energy_vad)
 """The front end of the papers' presets and of the aligner."""
 
-FRONT_END = FrontEnd(energy_vad)
+FRONT_END = FrontEnd(neural_vad)
 """The front end of everything else."""

@@ -67,7 +67,7 @@ class SpeakerFrames:
             if ends[-1] >= most:
                 break
             ends.append(ends[-1])
-            for clip in settings.front_end.clips(recording.blocks()):
+            for clip in settings.front_end.enrolled_clips(recording):
                 parts.append(settings.frames(clip))
                 ends[-1] += len(parts[-1])
                 if ends[-1] >= most:

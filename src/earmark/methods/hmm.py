@@ -37,7 +37,7 @@ def aligned(settings: Settings, take: Utterance) -> Array:
     from earmark.hmm.phones import in_final
 
     recording = take.recording
-    alignment = Aligner.shipped().align(settings.front_end.clips(recording.blocks()), recording.text, recording.gender)
+    alignment = Aligner.shipped().align(settings.front_end.enrolled_clips(recording), recording.text, recording.gender)
     return np.concatenate([in_final(states)[settings.used(clip)] for clip, states in alignment])
 
 

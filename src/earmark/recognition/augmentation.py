@@ -46,7 +46,7 @@ def augmented(method: Method, original: ClipStatistics, recordings: Sequence[Rec
     }
 
     def copies(recording: Recording, rng: np.random.Generator) -> Iterator[Clip]:
-        clips = method.front_end.clips(recording.blocks())
+        clips = method.front_end.enrolled_clips(recording)
         segments = (segment for clip in clips for segment in clip.split(SEGMENT_SECONDS))
         while max(wanted.values()) > 0 and (segment := next(segments, None)):
             for (band, noisy), seconds in wanted.items():

@@ -31,7 +31,7 @@ SUBSYSTEMS = {"builtin": ("gmm",), "neural": ("gmm", "embedding"), "fusion": ("g
 
 SEGMENT_SECONDS = 8.0  # the most speech in one row of enrolment statistics
 
-_MODELS = 4  # Raise this when cached models would come out differently, so that galleries rebuild theirs.
+_MODELS = 5  # Raise this when cached models would come out differently, so that galleries rebuild theirs.
 _SAME_NETWORK = 0.9  # the least cosine between a network's embedding of the probe and the background's
 
 load_network = lru_cache(1)(Network)
@@ -112,11 +112,11 @@ def backend_of(method: str, parameters: BandParameters) -> Backend:
 
 def checked(background: Background) -> Background:
     """The background, once it has scored some frames: checksums say nothing of whether its arrays fit together."""
-    fbank, everywhere = np.random.default_rng(0).random((100, 80), "f4"), np.ones(100, bool)
+    fbank, mask = np.random.default_rng(0).random((100, 80), "f4"), np.ones(100, bool)
     try:
         method = Method.build(MethodSettings("builtin"), background)
         for band in Band:
-            clip = Clip(Sound(np.zeros(0), 16000), fbank, VoiceActivity(everywhere, everywhere, snr=20, band=band))
+            clip = Clip(Sound(np.zeros(0), 16000), fbank, VoiceActivity(mask, mask, mask, snr=20, band=band))
             statistics = method.extract([clip])
             with np.errstate(invalid="raise"):
                 scorer = method.scorer(band, method.enroll(statistics)[band, None])

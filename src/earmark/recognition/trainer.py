@@ -184,7 +184,7 @@ def train_recognizer(method: Method, recordings: Iterable[Recording], pool: Pool
 
 
 def _statistics(method: Method, recording: Recording) -> ClipStatistics:
-    return method.extract(method.front_end.clips(recording.blocks()))
+    return method.extract(method.front_end.enrolled_clips(recording))
 
 
 def _models(method: Method, job: tuple[ClipStatistics, Sequence[Recording]]) -> tuple[Array, list[ClipStatistics]]:

@@ -45,7 +45,7 @@ class EmbeddingSubsystem(Subsystem):
         return np.dtype(("<f4", (2, self.network.spec.size)))
 
     def extract(self, clips: Sequence[Clip]) -> Array:
-        return np.array([c.speech_seconds * self.network(self.network.features(c)[c.speech]) for c in clips])
+        return np.array([c.speech_seconds * self.network(self.network.features(c)[c.activity.context]) for c in clips])
 
     def enroll(self, statistics: ClipStatistics) -> Array:
         return np.asarray(statistics.by_condition().records[self.name])
