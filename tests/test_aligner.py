@@ -77,12 +77,12 @@ def test_a_flat_start_finds_hidden_states():
         chain = [state for initial, final in transcript for state in (*INITIALS[initial], *FINALS[final])]
         states = np.pad(np.repeat(chain, rng.integers(1, 5, len(chain))), 6)
         frames = rng.normal(centres[states], 0.7).astype(np.float32)
-        return flat_start.Utterance(frames, states != SILENCE, transcript, bool(rng.integers(2))), states
+        return flat_start.TranscribedClip(frames, states != SILENCE, transcript, bool(rng.integers(2))), states
 
-    bank = Aligner(flat_start.train([say()[0] for _ in range(40)], Pool(1), [1] * 5)).banks[0]
+    mixture_set = Aligner(flat_start.train([say()[0] for _ in range(40)], Pool(1), [1] * 5)).mixture_sets[0]
     unheard, truth = say()
     for transcript in (unheard.transcript, [None]):
-        states, _ = search(bank, unheard.frames, unheard.speech, transcript)
+        states, _ = search(mixture_set, unheard.frames, unheard.speech, transcript)
         assert (states == truth).mean() > 0.9
     with pytest.raises(ListError, match="text"):
         flat_start.train([], Pool(1))

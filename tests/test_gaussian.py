@@ -213,3 +213,14 @@ def test_memory_does_not_grow_with_frames_times_components_or_speakers():
     frames = draw(rng, mixture, 50_000)
     peak(frames[:10])
     assert peak(frames) < 100 * len(frames)  # a density for each component would be 2,048 bytes a frame
+
+
+def test_training_logs_a_likelihood_that_rises_to_that_of_the_result(caplog):
+    rng = np.random.default_rng(11)
+    frames = draw(rng, random_mixture(rng, 2, 3), 2000)
+    with caplog.at_level("DEBUG", "earmark"):
+        mixture = em.train([frames], 2, passes=40)
+    logged = [record.args[-1] for record in caplog.records]
+    assert len(logged) == 40
+    assert (np.diff(logged) > -1e-4).all()
+    assert logged[0] + 0.1 < logged[-1] == pytest.approx(logsumexp(densities(mixture, frames), 1).mean(), abs=1e-3)

@@ -12,11 +12,11 @@ from earmark.errors import ListError, UsageError
 from earmark.evaluation import wang_fan
 from earmark.features import ENERGY_FRONT_END
 from earmark.gaussian import Mixture
-from earmark.gaussian.bank import Bank
+from earmark.gaussian.mixture_set import MixtureSet
 from earmark.methods import classifier_named
 from earmark.methods.classifier import PRESETS, Settings, SpeakerFrames, TrainingSet, Utterance
 from earmark.methods.gmm import Gmm
-from earmark.methods.gmm_mce import GmmMce, Retuned
+from earmark.methods.gmm_mce import GmmDiscriminant, GmmMce
 from earmark.methods.hmm import Hmm, from_states
 from earmark.parallel import Pool
 
@@ -35,15 +35,15 @@ def random_arrays(rng, speakers, sizes, dimensions=3):
 
 
 @pytest.mark.parametrize("length", [1, 33, 600])
-def test_a_bank_agrees_with_scipy(length):
+def test_a_mixture_set_agrees_with_scipy(length):
     rng = np.random.default_rng(length)
     weights, means, variances = (part[0] for part in list(random_arrays(rng, 1, [1, 5, 2]).values())[:3])
     frames = rng.normal(0, 3, (length, 3))
     terms = np.log(weights) + norm.logpdf(frames[:, None], means, np.sqrt(variances)).sum(2)
     expected = np.array([logsumexp(part, 1) for part in np.split(terms, [1, 6], axis=1)])
-    bank = Bank.of(Mixture(weights, means, variances), [1, 5, 2])
-    np.testing.assert_allclose(bank.log_likelihoods(frames), expected, atol=1e-4)
-    np.testing.assert_allclose(bank.log_likelihoods(frames, np.array([2, 0])), expected[[2, 0]], atol=1e-4)
+    mixture_set = MixtureSet.of(Mixture(weights, means, variances), [1, 5, 2])
+    np.testing.assert_allclose(mixture_set.log_likelihoods(frames), expected, atol=1e-4)
+    np.testing.assert_allclose(mixture_set.log_likelihoods(frames, np.array([2, 0])), expected[[2, 0]], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["weights", "means", "variances"])
@@ -51,7 +51,7 @@ def test_a_bank_agrees_with_scipy(length):
 def test_gradients_agree_with_finite_differences(method, sizes, name):
     rng = np.random.default_rng(1)
     pieces, batch = rng.normal(size=(4, 12, 3)).astype(np.float32), np.arange(4)
-    scorer = Retuned(method, random_arrays(rng, 3, sizes), pieces.__getitem__)
+    scorer = GmmDiscriminant(method, random_arrays(rng, 3, sizes), pieces.__getitem__)
     changes = {key: rng.normal(0, 0.3, zeros.shape) for key, zeros in scorer.unchanged().items()}
     slopes = rng.normal(size=(4, 3)) * (rng.random((4, 3)) < 0.7)
     scores, backward = scorer(changes, batch)

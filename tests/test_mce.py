@@ -7,7 +7,7 @@ from earmark.gaussian import Mixture
 from earmark.gaussian.adapted import select
 from earmark.mce import BestRivals, Loss, SoftRivals, descend
 from earmark.methods.class_weights import FreeRule, PaperRule
-from earmark.methods.ubm_mce import PARTS, Rescored
+from earmark.methods.ubm_mce import PARTS, AdaptedDiscriminant
 
 LOSS = Loss(SoftRivals(eta=2), gamma=0.7)
 
@@ -63,13 +63,13 @@ def test_the_gradient_of_class_weights(rule):
 def test_the_gradient_of_adapted_speakers(parts):
     rng = np.random.default_rng(2)
     background = Mixture(rng.dirichlet(np.full(4, 5)), rng.normal(size=(4, 3)), rng.uniform(0.5, 2, (4, 3)))
-    means, labels, handicaps = (
+    means, labels, optimism = (
         background.means + rng.normal(0, 0.3, (3, 4, 3)),
         np.array([0, 2, 1, 2]),
         rng.random(4),
     )
     examples = [select(background, rng.normal(size=(length, 3)), count=2) for length in (5, 9, 20, 7)]
-    scorer = Rescored(background, means, examples, labels, handicaps)
+    scorer = AdaptedDiscriminant(background, means, examples, labels, optimism)
     changes = {name: rng.normal(0, 0.2, value.shape) for name, value in scorer.unchanged(parts).items()}
 
     def oracle(changes):
@@ -83,7 +83,7 @@ def test_the_gradient_of_adapted_speakers(parts):
             densities += np.log(weights / weights.sum(1, keepdims=True))
             chosen = np.take_along_axis(densities, example.components[:, None], 2)
             scores.append(logsumexp(chosen, 2).mean(0) - example.log_likelihoods.mean())
-        return scores - np.eye(3)[labels] * handicaps[:, None]
+        return scores - np.eye(3)[labels] * optimism[:, None]
 
     scores, backward = scorer(changes, np.arange(4))
     assert np.allclose(scores, oracle(changes), atol=1e-3)
@@ -110,3 +110,16 @@ def test_one_speaker_has_nothing_to_learn():
     scorer = PaperRule(np.ones((3, 2, 1)), np.ones((3, 2)))
     learnt = descend(scorer, scorer.initial(2, 1), np.zeros(3, int), LOSS, steps={"own": 1}, passes=2)
     assert not learnt["own"].any()
+
+
+def test_descent_logs_the_loss_of_each_pass(caplog):
+    rng = np.random.default_rng(4)
+    labels = rng.integers(5, size=600)
+    scorer = FreeRule(np.eye(5)[labels, None] + rng.normal(0, 0.1, (600, 1, 5)), np.ones((600, 1)))
+    initial = FreeRule.initial(1, 5)
+    with caplog.at_level("DEBUG", "earmark"):
+        descend(scorer, initial, labels, LOSS, steps={"shared": 0.01}, passes=4)
+    logged = [record.args[-1] for record in caplog.records]
+    assert len(logged) == 4
+    assert (np.diff(logged) < 0).all()
+    assert logged[0] == pytest.approx(LOSS(scorer(initial, np.arange(600))[0], labels)[0], abs=0.005)

@@ -10,7 +10,7 @@ from earmark.cli.reproduce import reproduce
 from earmark.corpus import Recording
 from earmark.errors import AudioError, ListError, UsageError
 from earmark.evaluation import noisy_corpus, suh_kim
-from earmark.evaluation.reproduction import Steps, Table, listed
+from earmark.evaluation.reproduction import Checkpoints, Table, listed
 from earmark.parallel import Pool
 
 
@@ -62,7 +62,7 @@ def test_steps_are_reused_only_for_the_same_audio_labels_and_settings(tmp_path):
     path, runs = tmp_path / "a.wav", iter(range(9))
 
     def run(speaker="a", settings=1):
-        steps = Steps(tmp_path / "out", [Recording(path, speaker)], settings)
+        steps = Checkpoints(tmp_path / "out", [Recording(path, speaker)], settings)
         return steps("step", lambda: {"run": np.array(next(runs))})["run"]
 
     path.write_bytes(b"one")
@@ -109,9 +109,9 @@ def test_bad_inputs_name_the_remedy(corpus, tmp_path):
     with pytest.raises(AudioError, match=r"quiet\.wav.*silence"):
         noisy_corpus.noise_halves([Recording(tmp_path / "quiet.wav")])
     with pytest.raises(UsageError, match="--out"):
-        Steps(tmp_path / "quiet.wav", [])
+        Checkpoints(tmp_path / "quiet.wav", [])
     with pytest.raises(AudioError, match=r"gone\.wav"):
-        Steps(tmp_path, [Recording(tmp_path / "gone.wav")])
+        Checkpoints(tmp_path, [Recording(tmp_path / "gone.wav")])
     (corpus / "enroll.csv").write_text("path,speaker\na.wav,a\n")
     (corpus / "test.csv").write_text("path,speaker\nb.wav,b\n")
     with pytest.raises(ListError, match=r"b is not in enroll\.csv"):

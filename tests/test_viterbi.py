@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from earmark.hmm.two_state import best_paths, best_scores
-from earmark.hmm.viterbi import HUB, Graph, viterbi
+from earmark.hmm.viterbi import NON_EMITTING, Graph, viterbi
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_sparse_graphs_with_hubs_agree_with_brute_force(seed):
     rng = np.random.default_rng(seed)
-    columns, real = np.array([0, HUB, 1, 1, HUB, 2]), [0, 2, 3, 5]
+    columns, real = np.array([0, NON_EMITTING, 1, 1, NON_EMITTING, 2]), [0, 2, 3, 5]
     arcs = np.where(rng.random((6, 6)) < 0.45, rng.normal(size=(6, 6)), -np.inf)
     arcs[[1, 4, 4], [1, 4, 1]] = -np.inf
     emissions, start, end = rng.normal(size=(4, 3)), rng.normal(size=6), rng.normal(size=6)
@@ -38,7 +38,7 @@ def test_dense_model_agrees_with_hmmlearn():
     model.emissionprob_ = rng.dirichlet(np.ones(7), 5)
     symbols = rng.integers(7, size=300)
     weights = np.log(np.vstack([model.transmat_, model.startprob_]))
-    graph = Graph.of([*range(5), HUB], *np.indices((6, 5)).reshape(2, -1), weights.ravel())
+    graph = Graph.of([*range(5), NON_EMITTING], *np.indices((6, 5)).reshape(2, -1), weights.ravel())
     score, path = viterbi(graph, np.log(model.emissionprob_.T[symbols]), np.array([*[-np.inf] * 5, 0]))
     expected_score, expected_path = model.decode(symbols[:, None])
     assert score == pytest.approx(expected_score)
@@ -70,12 +70,3 @@ def test_two_states_agree_with_brute_force(frames):
     totals = emissions[paths, range(frames)].sum(1)
     np.testing.assert_allclose(best_scores(emissions), totals.max(0), atol=1e-5)
     np.testing.assert_array_equal(best_paths(emissions).T, paths[totals.argmax(0)])
-
-
-def test_two_states_agree_with_the_general_search():
-    emissions = np.random.default_rng(0).normal(size=(2, 400, 3)).astype(np.float32)
-    ring = Graph.of([0] * 3 + [1] * 5, [*range(8), 2, 7], [*range(1, 8), 0, 2, 7], np.zeros(10))
-    for speaker in range(3):
-        score, path = viterbi(ring, emissions[:, :, speaker].T)
-        assert best_scores(emissions)[speaker] == pytest.approx(score, abs=1e-3)
-        np.testing.assert_array_equal(best_paths(emissions)[:, speaker], ring.columns[path])

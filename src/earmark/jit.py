@@ -1,7 +1,12 @@
-"""Numba kernels, and explicit vectors for the loops that Numba does not vectorise by itself.
+"""The means to write Numba kernels, with explicit SIMD vectors for loops that Numba does not vectorise by itself.
 
-`Lanes` is `LANES` floats, which LLVM keeps in whatever vector registers the processor has. It exists only
-inside kernels, where arithmetic and the functions here take `Lanes` and single floats in any mix.
+`Lanes` is a vector of `LANES` floats, which LLVM keeps in whatever vector registers the processor has. It exists only
+inside kernels, where arithmetic and the functions here take vectors and single floats in any mix. `load` and `store`
+move one between an array and the registers, `spread` fills one with a value, `larger` and `smaller` compare two lane by
+lane, and `largest` and `total` reduce one to a float.
+
+This file uses parts of Numba and llvmlite that may change in any release, so pyproject.toml bounds Numba's version.
+Before raising the bound, run tests/test_references.py, which compares each kernel with its NumPy reference.
 """
 
 import operator
@@ -29,7 +34,10 @@ _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 
 def kernel(function: F) -> F:
-    """Compile on first call, release the GIL, and cache on disk if any cache folder is writable."""
+    """A decorator that compiles a function on its first call, to run without the GIL.
+
+    The machine code is cached on disk if any cache folder is writable.
+    """
     try:
         return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
@@ -37,7 +45,7 @@ def kernel(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """A part of other kernels."""
+    """A decorator for a helper function that is compiled into each kernel that calls it."""
     return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
@@ -55,6 +63,8 @@ wide_vectors: Callable[[], None] = intrinsic(_wide_vectors)
 
 
 class _LanesType(numba.types.Type):  # type: ignore[misc]
+    """Numba's type for `Lanes`."""
+
     pass
 
 
@@ -190,12 +200,16 @@ _rounded = _unary(_llvm("rint"))
 
 @inline
 def from_bits(bits: int) -> np.float32:
+    """The float32 that has the same bits as the integer `bits`."""
     return np.int32(bits).view(np.float32)
 
 
 @inline
 def exp32(x: Lanes) -> Lanes:
-    """exp to a relative 1e-5. Clamped to about e^±60, as denormals would slow whatever follows."""
+    """The exponential of a vector or a float, to a relative error of 1e-5.
+
+    The result is clamped to about e^±60, because denormal numbers would slow whatever follows.
+    """
     twos = smaller(larger(x * np.float32(1 / _LN2), -86), 86)
     whole = _rounded(twos)
     f = twos - whole
@@ -206,7 +220,7 @@ def exp32(x: Lanes) -> Lanes:
 
 @inline
 def log32(x: Lanes) -> Lanes:
-    """log of a positive normal number, to an absolute 1e-5."""
+    """The natural logarithm of a vector or a float, to an absolute error of 1e-5, for positive normal numbers."""
     twos = bits_and(_bits_minus(x, np.sqrt(0.5)), from_bits(-(2**23)))
     mantissa = _bits_minus(x, twos)  # between √½ and √2
     s = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
@@ -215,6 +229,7 @@ def log32(x: Lanes) -> Lanes:
 
 
 def whole_lanes(count: int) -> int:
+    """`count` rounded up to a whole number of vectors on any processor."""
     return -(-count // MOST_LANES) * MOST_LANES
 
 
@@ -223,7 +238,7 @@ register_jitable(whole_lanes)
 
 @inline
 def aligned(shape: tuple[int, ...]) -> NDArray[Any]:
-    """Float32 zeros that begin on a cache line: lanes that straddle two lines load at half speed."""
+    """An array of float32 zeros that begins on a cache line, as a vector that straddles two loads at half speed."""
     size = 1
     for length in shape:
         size *= length

@@ -69,14 +69,14 @@ def _noise(recording: Recording) -> Sound:
 
 
 def noisy_voice(settings: Settings, noises: Sequence[Array], utterances: Sequence[Recording]) -> SpeakerFrames:
-    """Every utterance in every condition, less the copies in which no speech is found."""
-    takes = []
+    """One speaker's frames for every utterance in every condition, less the copies in which no speech is found."""
+    examples = []
     for utterance, fold in zip(utterances, folds(utterances), strict=True):
         for condition, sound in _copies(utterance.read().at(RATE), noises):
             with suppress(NoSpeechError):
                 frames = np.concatenate([settings.frames(clip) for clip in ENERGY_FRONT_END.clips([sound])])
-                takes.append(Utterance(replace(utterance, condition=condition), frames, fold))
-    return SpeakerFrames(takes)
+                examples.append(Utterance(replace(utterance, condition=condition), frames, fold))
+    return SpeakerFrames(examples)
 
 
 def _copies(sound: Sound, noises: Sequence[Array]) -> Iterator[tuple[str, Sound]]:

@@ -1,4 +1,4 @@
-"""What reproducing either paper needs: a corpus's two halves, steps that resume, and a report."""
+"""What reproducing either paper needs: a corpus's two halves, checkpoints to resume from, and a report."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ Speakers = list[list[Recording]]
 
 @dataclass(frozen=True)
 class Split:
-    """Each speaker's recordings to enrol and to test, in one order of speakers, and how they were chosen."""
+    """A corpus divided into each speaker's recordings to enrol and to test. `note` says how they were chosen."""
 
     enroll: Speakers
     test: Speakers
@@ -26,6 +26,7 @@ class Split:
 
     @property
     def recordings(self) -> list[Recording]:
+        """All the recordings of both halves."""
         return [recording for speaker in self.enroll + self.test for recording in speaker]
 
 
@@ -53,7 +54,7 @@ def _writing(folder: Path) -> Iterator[None]:
         raise UsageError(f"{folder}: cannot be written ({error.strerror}); choose another --out") from None
 
 
-class Steps:
+class Checkpoints:
     """Results kept in `out`, so that an interrupted run goes on where it stopped.
 
     They are filed under a digest of the audio, its labels, the `settings` and earmark's own code,
@@ -76,6 +77,7 @@ class Steps:
             pass
 
     def __call__(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        """The saved result called `name`, which `compute` makes first if there is none."""
         path = self.folder / f"{name}.npz"
         if not path.exists():
             data, unfinished = pack(compute()), path.with_suffix(".part")
@@ -87,13 +89,14 @@ class Steps:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows of error rates in %, under their labels. NaN is a value that is not known."""
+    """A table of error rates in %, with a label for each row. NaN is a value that is not known."""
 
     title: str
     columns: Sequence[str]
     rows: Mapping[str, Sequence[float] | Array]
 
     def markdown(self) -> str:
+        """The table under its title, in Markdown with aligned columns."""
         cells = [["", *self.columns]]
         cells += [[label, *("" if np.isnan(v) else f"{v:.2f}" for v in row)] for label, row in self.rows.items()]
         first, *widths = (max(3, *map(len, column)) for column in zip(*cells, strict=True))
@@ -118,6 +121,7 @@ class Figure:
     dashed: Sequence[str] = ()
 
     def save(self, out: Path) -> None:
+        """Draw the figure into the folder `out`."""
         from matplotlib.figure import Figure as Canvas
 
         canvas = Canvas(figsize=(10, 4.5), layout="constrained")
@@ -141,12 +145,15 @@ class Figure:
 
 @dataclass(frozen=True)
 class Report:
+    """The result of a reproduction: notes on how it was run, and the paper's tables and figures."""
+
     title: str
     notes: Sequence[str]
     tables: Sequence[Table]
     figures: Sequence[Figure]
 
     def markdown(self) -> str:
+        """The text of ``report.md``."""
         notes = "\n".join(f"- {note}" for note in self.notes)
         tables = (table.markdown() for table in self.tables)
         figures = (f"![{figure.title}]({figure.name}.png)" for figure in self.figures)

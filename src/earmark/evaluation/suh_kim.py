@@ -11,7 +11,7 @@ from earmark.arrays import Array, Arrays, nest, section
 from earmark.corpus import Recording, recordings
 from earmark.errors import NoSpeechError
 from earmark.evaluation.noisy_corpus import CONDITIONS, SNRS, noise_halves, noisy_voice, timit
-from earmark.evaluation.reproduction import Figure, Report, Speakers, Split, Steps, Table, listed
+from earmark.evaluation.reproduction import Checkpoints, Figure, Report, Speakers, Split, Table, listed
 from earmark.gaussian import Mixture, em
 from earmark.methods.classifier import PRESETS, Classifier, Settings, SpeakerFrames, TrainingSet
 from earmark.methods.dsw import Dsw, DswPlus
@@ -42,16 +42,20 @@ def reproduce(corpus: Path, out: Path, pool: Pool, noise: Path | None = None) ->
     """Run whatever `out` does not yet hold, and write the report there."""
     split = listed(corpus) or timit(corpus)
     noises = recordings([noise], speaker="noise") if noise else []
-    steps = Steps(out, split.recordings + noises, (COMPONENTS, CLASS_GROUPS))
+    steps = Checkpoints(out, split.recordings + noises, (COMPONENTS, CLASS_GROUPS))
     report = _report(Experiment(split, noises, steps, pool), corpus)
     report.save(out)
     return report
 
 
 class Experiment:
-    """Error rates in %, for each condition and then over all. Speech is decoded only if a step needs it."""
+    """The paper's systems, trained and tested on one corpus.
 
-    def __init__(self, split: Split, noises: Sequence[Recording], step: Steps, pool: Pool) -> None:
+    Results are error rates in %, for each condition and then over all. Speech is decoded only if a result that is not
+    yet saved needs it.
+    """
+
+    def __init__(self, split: Split, noises: Sequence[Recording], step: Checkpoints, pool: Pool) -> None:
         self.split, self.noises, self.step, self.pool = split, noises, step, pool
         self.halves = noise_halves(noises)
         copies = np.array([1] + [len(self.halves[0])] * len(SNRS))
@@ -59,6 +63,7 @@ class Experiment:
 
     @cached_property
     def enrolment(self) -> TrainingSet:
+        """Every speaker's enrolment frames, clean and in the first half of each noise."""
         voices = self._voices(self.split.enroll, self.halves[0], "Making the enrolment clips")
         for utterances, tally in zip(self.split.enroll, self.pool.map(_tally, voices), strict=True):
             if not tally:
@@ -67,6 +72,7 @@ class Experiment:
 
     @cached_property
     def tests(self) -> Sequence[SpeakerFrames]:
+        """Every speaker's test frames, clean and in the second half of each noise."""
         voices = self._voices(self.split.test, self.halves[1], "Making the test clips")
         if not sum(self.pool.map(_tally, voices)):
             raise NoSpeechError("no speech found in any test recording; check the corpus")
@@ -74,14 +80,16 @@ class Experiment:
 
     @property
     def refused(self) -> int:
+        """The number of test clips in which no speech was found."""
         heard = self.step("heard", lambda: {"clips": np.array(list(self.pool.map(_tally, self.tests)))})
         return int(self.trials[-1] - heard["clips"].sum())
 
     def settings(self, components: int) -> Settings:
+        """The paper's preset, with a UBM of `components` that all systems share."""
         return replace(PRESET, components=components, background=self._mixture(components))
 
     def errors(self, name: str, train: Callable[[], Scorer]) -> Array:
-        """[K systems, conditions + 1]. A clip in which no speech was found is an error."""
+        """The error rates [K, conditions + 1] of the K systems that `train` makes. A refused clip is an error."""
 
         def correct() -> Arrays:
             results = self.pool.map(partial(_guesses, train()), self.tests, f"Testing {name}")
@@ -96,7 +104,7 @@ class Experiment:
         return np.asarray(100 * (1 - np.column_stack([counts, counts.sum(1)]) / self.trials))
 
     def grid(self, components: int) -> Array:
-        """`ubm`, then `dsw` with each number of classes."""
+        """The error rates of Figure 2 at one size: those of `ubm`, then those of `dsw` with each number of classes."""
 
         def train() -> Scorer:
             rules: Arrays = {}
@@ -109,7 +117,7 @@ class Experiment:
         return self.errors(f"dsw-{components}", train)
 
     def table(self) -> dict[str, Array]:
-        """Every system at the largest size."""
+        """The error rates of Table 1: every system at the largest size."""
         components = COMPONENTS[-1]
         settings, grid = self.settings(components), self.grid(components)
 
@@ -152,6 +160,7 @@ class Experiment:
 
 
 def class_counts() -> list[int]:
+    """The numbers of acoustic classes that Figure 2 compares."""
     return sorted(count for group in CLASS_GROUPS for count in group)
 
 
@@ -163,9 +172,9 @@ def _guesses(scorer: Scorer, voice: SpeakerFrames) -> list[tuple[Array, Array]]:
     """For the clips N at a time, each system's choice of speaker [N, K] and the conditions, one-hot."""
     results = []
     for start in range(0, len(voice.utterances), _BATCH):
-        takes = voice.utterances[start : start + _BATCH]
-        conditions = np.eye(len(CONDITIONS))[[CONDITIONS.index(take.recording.condition) for take in takes]]
-        results.append((scorer([take.frames for take in takes]).argmax(2), conditions))
+        examples = voice.utterances[start : start + _BATCH]
+        conditions = np.eye(len(CONDITIONS))[[CONDITIONS.index(example.recording.condition) for example in examples]]
+        results.append((scorer([example.frames for example in examples]).argmax(2), conditions))
     return results
 
 

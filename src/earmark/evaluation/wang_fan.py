@@ -11,7 +11,7 @@ from earmark.arrays import Array, Arrays
 from earmark.corpus import Recording
 from earmark.corpus.lists import read_text
 from earmark.errors import AudioError, ListError
-from earmark.evaluation.reproduction import Figure, Report, Split, Steps, Table, listed
+from earmark.evaluation.reproduction import Checkpoints, Figure, Report, Split, Table, listed
 from earmark.features import ENERGY_FRONT_END, FRAME_RATE
 from earmark.hmm.aligner import SHIPPED
 from earmark.methods import classifier_named
@@ -38,7 +38,7 @@ PAPER = {
 def reproduce(corpus: Path, out: Path, pool: Pool) -> Report:
     """Run whatever `out` does not hold yet, and save the report there."""
     split = listed(corpus) or aishell(corpus, pool)
-    experiment = _Experiment(split, Steps(out, split.recordings, SHIPPED.read_bytes()), pool)
+    experiment = _Experiment(split, Checkpoints(out, split.recordings, SHIPPED.read_bytes()), pool)
     runs = [(method, size) for method in PAPER for size in COMPONENTS]
     counts = np.array([experiment.counts(*run) for run in pool.track(runs, len(runs), "Systems")])
     errors, trials = counts[:, 0].reshape(len(PAPER), len(COMPONENTS), -1), counts[0, 1]
@@ -88,9 +88,9 @@ def _divide(recordings: Sequence[Recording]) -> tuple[list[Recording], list[Reco
 
 
 class _Experiment:
-    """Decodes audio only if a step that needs it is still to do."""
+    """The paper's systems on one corpus. Audio is decoded only if a result that is not yet saved needs it."""
 
-    def __init__(self, split: Split, steps: Steps, pool: Pool) -> None:
+    def __init__(self, split: Split, steps: Checkpoints, pool: Pool) -> None:
         self.split, self.steps, self.pool = split, steps, pool
 
     @cached_property
@@ -111,7 +111,7 @@ class _Experiment:
         return self.steps(f"{method}-{size}", train)
 
     def counts(self, method: str, size: int) -> Array:
-        """Errors and trials at each length."""
+        """The numbers of errors and of trials at each length of test."""
 
         def test() -> Arrays:
             classifier = classifier_named(method)(self.model(method, size))

@@ -1,4 +1,4 @@
-"""Cepstra and their deltas."""
+"""Mel-frequency cepstral coefficients (MFCCs) and their deltas."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,20 +11,23 @@ from earmark.features.filterbank import FLOOR, FilterBank
 
 @cache
 def cosine_basis(bins: int, count: int) -> Array:
-    """The first `count` vectors of the orthonormal DCT-II, as [bins, count]."""
+    """The first `count` vectors of the orthonormal DCT-II, as [bins, count], which turn log mel power into cepstra."""
     basis = np.cos(np.pi / bins * np.outer(np.arange(bins) + 0.5, np.arange(count)))
     return np.asarray(basis / np.linalg.norm(basis, axis=0), np.float32)
 
 
 def deltas(frames: Array) -> Array:
-    """The slope over five frames."""
+    """The delta features of `frames` [T, D]: the regression slope over five frames, with the edge frames repeated."""
     padded = np.concatenate([frames[:1], frames[:1], frames, frames[-1:], frames[-1:]])
     return np.asarray((padded[3:-1] - padded[1:-3] + 2 * (padded[4:] - padded[:-4])) / 10)
 
 
 @dataclass(frozen=True)
 class Mfcc:
-    """Kaldi's MFCC without liftering, which diagonal Gaussians cannot see: log energy, then `cepstra` values."""
+    """MFCCs as Kaldi computes them: for each frame of `bank`, the log energy and then `cepstra` coefficients.
+
+    There is no liftering, because a diagonal Gaussian is indifferent to the scale of each dimension.
+    """
 
     bank: FilterBank
     cepstra: int = 12

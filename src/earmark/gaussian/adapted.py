@@ -1,4 +1,8 @@
-"""Scoring many speakers who were adapted from one background mixture."""
+"""Fast scoring of many speakers whose GMMs were adapted from one universal background model (UBM).
+
+Each frame is scored only on the few components that are best under the UBM (Reynolds, Quatieri and Dunn, 2000). Shapes:
+T frames, S speakers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +18,11 @@ from earmark.jit import MOST_LANES, whole_lanes
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Frames with the background components that matter for each; see `kernels.select`."""
+    """The result of Gaussian selection: frames [T, D], each with the UBM's best components for it.
+
+    `components` [T, count] has the best first, and -1 where there are fewer. `log_posteriors` [T, count] are normalised
+    over those components, and `log_likelihoods` [T] are the frames' under them alone.
+    """
 
     frames: Array
     components: Array
@@ -23,27 +31,32 @@ class Selection:
 
     @classmethod
     def join(cls, selections: Sequence[Self]) -> Self:
+        """Several selections end to end, as one."""
         return cls(*map(np.concatenate, zip(*(vars(each).values() for each in selections), strict=True)))
 
 
 def select(background: Mixture, frames: Array, count: int = 5, beam: float = 8.0) -> Selection:
+    """Gaussian selection: each frame's best `count` components, less any whose log-density is `beam` below the best."""
     frames = np.ascontiguousarray(frames, np.float32)
     return Selection(frames, *kernels.select(frames, background.coefficients, count, beam))
 
 
 def classify(classes: Mixture, frames: Array) -> Array:
-    """Each frame's likeliest component."""
+    """Each frame's acoustic class [T], which is its likeliest component (Suh and Kim, 2014, equation 4)."""
     return select(classes, frames, count=1).components[:, 0]
 
 
 def coefficients(speakers: Mixture) -> Array:
-    """`Mixture.coefficients` for speakers who may share their variances."""
+    """The `Mixture.coefficients` of speakers who may share one array of variances."""
     variances = np.broadcast_to(speakers.variances, speakers.means.shape)
     return Mixture(speakers.weights, speakers.means, variances).coefficients
 
 
 class AdaptedSpeakers:
-    """`speakers` has a leading axis of S speakers on its means, and may on its weights and variances."""
+    """A scorer of S speakers' GMMs against the UBM, `background`, from which they were adapted.
+
+    `speakers` has a leading axis of S on its means, and may have one on its weights and variances.
+    """
 
     def __init__(self, background: Mixture, speakers: Mixture) -> None:
         self.background = background
@@ -60,9 +73,9 @@ class AdaptedSpeakers:
         self._scales[:, :width] = scales.T
 
     def ratios(self, selection: Selection, bins: Array | None = None, size: int = 1) -> Array:
-        """Log-likelihood ratios to the background, summed over the frames in each of `size` bins: [size, S].
+        """The speakers' log-likelihood ratios to the UBM, summed over the frames in each of `size` bins: [size, S].
 
-        `bins` is [T], or [T, K] to count each frame in K bins.
+        `bins` gives the bin of each frame. It is [T], or [T, K] to count each frame in K bins.
         """
         bins = np.zeros(len(selection.frames)) if bins is None else bins
         bins = np.ascontiguousarray(np.column_stack([bins]), np.int32)

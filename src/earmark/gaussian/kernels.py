@@ -1,4 +1,8 @@
-"""The hot loops. All work on blocks of frames, so memory does not grow with T × C."""
+"""The Numba kernels of GMM training and scoring. `reference.py` has each of them in a few lines of plain NumPy.
+
+They work on blocks of frames, so memory does not grow with T × C. Shapes: T frames, C components, D dimensions, S
+speakers, and W terms of `expand` (1 + 2D, or 1 + D where the variances are shared).
+"""
 
 import numpy as np
 
@@ -27,8 +31,8 @@ from earmark.jit import (
     wide_vectors,
 )
 
-BLOCK = 64  # frames whose densities stay in cache
-_NEVER = -1e30  # the log-density of a component that is not there
+BLOCK = 64  # The densities of this many frames stay in the cache.
+_NEVER = -1e30  # This is the log-density of a component that is only padding.
 
 
 @inline
@@ -38,6 +42,7 @@ def _add(array: Array, at: tuple[object, ...], values: Lanes) -> None:
 
 @inline
 def _expand(frames: Array, out: Array) -> None:
+    """Write what `mixture.expand` returns into `out`."""
     dimensions = frames.shape[1]
     for t in range(len(frames)):
         out[t, 0] = 1
@@ -64,11 +69,11 @@ def _product(a: Array, b: Array, out: Array, rows: int, columns: int, add: bool)
 
 @kernel
 def moments(frames: Array, coefficients: Array) -> tuple[Array, float]:
-    """Posterior-weighted sums of (1, x, x²) as [1 + 2D, C], and the total log-likelihood."""
+    """The E step: the posterior-weighted sums of (1, x, x²) as [1 + 2D, C], and the total log-likelihood."""
     wide_vectors()
     width, components = coefficients.shape
     lanes = whole_lanes(components)
-    row = lanes + 16  # rows a power of two apart would share their places in the cache
+    row = lanes + 16  # Rows that lie a power of two apart would compete for the same cache lines.
     padded, recent = aligned((width, row)), aligned((width + 3, row))
     for w in range(width):
         for c in range(lanes):
@@ -92,9 +97,11 @@ def moments(frames: Array, coefficients: Array) -> tuple[Array, float]:
                 masses += share
             mass = total(masses)
             log_likelihood += peak + log32(mass)
-            for w in range(width):  # the shorter of the two rows takes the division
+            # Dividing the terms by the mass gives the same product as dividing the densities, and they are fewer.
+            for w in range(width):
                 terms[t, w] /= mass
         _product(terms.T, densities[:n], recent, width, lanes, True)
+        # Float32 sums would lose precision over many frames, so every 16 blocks they move into float64.
         if start // BLOCK % 16 == 15 or start + n == len(frames):
             for w in range(width):
                 for c in range(components):
@@ -132,7 +139,7 @@ def select(frames: Array, coefficients: Array, count: int, beam: float) -> tuple
             if k % 5 == 0:
                 _best_five(densities[:components], index_mask, keys)
             for t in range(n):
-                component = min(bits[k % 5, t] & index_mask, components - 1)  # in bounds even for NaN
+                component = min(bits[k % 5, t] & index_mask, components - 1)  # NaN could give any index.
                 if k == 0 or densities[component, t] >= log_posteriors[start + t, 0] - beam:
                     chosen[start + t, k], log_posteriors[start + t, k] = component, densities[component, t]
                 densities[component, t] = _NEVER
@@ -164,11 +171,12 @@ def _best_five(densities: Array, index_mask: int, keys: Array) -> None:
 
 @inline
 def _by_component(chosen: Array, log_posteriors: Array, components: int, spare: int) -> tuple[Array, Array, Array]:
-    """Fours of frames that chose one component: it [N], and the frames and their log-posteriors [N, 4].
+    """The frames that chose each component, in groups of four.
 
-    Frame number `spare` fills the places left over.
+    Returns the component of each group [N], and its frames and their log-posteriors [N, 4]. Frame number `spare` fills
+    the places that are left over.
     """
-    counts = np.zeros(components + 1, np.int64)  # the last counts -1, which is no component
+    counts = np.zeros(components + 1, np.int64)  # The last entry counts -1, which stands for no component.
     for component in chosen.ravel():
         counts[component] += 1
     fours = (counts[:-1] + 3) // 4

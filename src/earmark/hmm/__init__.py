@@ -1,1 +1,4 @@
-"""Hidden Markov models: Viterbi search and the Mandarin aligner. Its modules import Numba; this does not."""
+"""Hidden Markov models (HMMs): Viterbi search, the two-state speaker model, and the Mandarin aligner.
+
+Its modules import Numba, which is slow, so this one imports none of them.
+"""

@@ -1,4 +1,7 @@
-"""The aligner's states, and the graph of them that a transcript allows."""
+"""The aligner's HMM states, and the decoding graph that a transcript allows.
+
+Silence has one state, each initial three and each final five (Wang and Fan, 2002, section 2.3).
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +11,7 @@ import numpy as np
 
 from earmark.arrays import Array
 from earmark.hmm.pinyin import Syllable, syllables
-from earmark.hmm.viterbi import HUB, Graph
+from earmark.hmm.viterbi import NON_EMITTING, Graph
 
 _INITIALS = ["", *"b p m f d t n l g k h j q x zh ch sh r z c s".split()]  # noqa: SIM905
 _FINALS = (
@@ -24,12 +27,12 @@ STATES = _FIRST_FINAL + 5 * len(FINALS)
 _OPENS = {SILENCE: ""} | {states[0]: name.split("(")[0] for name, states in [*INITIALS.items(), *FINALS.items()]}
 _NULL = INITIALS[""]
 
-SYLLABLE_COST = 25.0  # in a free loop, which would otherwise hear too many
-GUESS_COST = 2.0  # a frame; a loop fits any speech better than its transcript does, and must not swallow it
+SYLLABLE_COST = 25.0  # This is the insertion penalty of a free loop, which would otherwise hear too many syllables.
+GUESS_COST = 2.0  # A loop inside a transcript pays this for each frame, or it would take the known syllables' frames.
 
 
 def in_final(states: Array) -> Array:
-    """The null initial is only the onset of its final."""
+    """Whether each state belongs to a final. The null initial does, because it is only the onset of its final."""
     return np.asarray((states >= _FIRST_FINAL) | np.isin(states, _NULL))
 
 
@@ -45,33 +48,42 @@ def phones(states: Array) -> Iterator[tuple[int, str]]:
 
 
 @dataclass
-class Network:
-    """Nodes with their `states`, and for each the number of the transcript's items `done` on reaching it."""
+class GraphBuilder:
+    """A decoding graph in the making.
+
+    Each node has its HMM state in `states`, and in `done` the number of the transcript's items that are said on
+    reaching it. An arc is a source, a target and a weight.
+    """
 
     states: list[int] = field(default_factory=list)
     done: list[int] = field(default_factory=list)
     arcs: list[tuple[int, int, float]] = field(default_factory=list)
 
     @classmethod
-    def of(cls, transcript: Sequence[Syllable | None]) -> "Network":
-        """Node n is the hub before item n, where a silence may fall."""
+    def of(cls, transcript: Sequence[Syllable | None]) -> "GraphBuilder":
+        """The graph of a transcript, in which None stands for any syllables.
+
+        Node n is the non-emitting state before item n, where a silence may fall.
+        """
         gaps = range(len(transcript) + 1)
-        network = cls([HUB] * len(gaps), list(gaps))
+        builder = cls([NON_EMITTING] * len(gaps), list(gaps))
         for gap in gaps:
-            silence, _ = network._chain([SILENCE], gap)
-            network.arcs += [(gap, silence, 0), (silence, gap, 0)]
+            silence, _ = builder._chain([SILENCE], gap)
+            builder.arcs += [(gap, silence, 0), (silence, gap, 0)]
         for gap, syllable in enumerate(transcript):
             if syllable:
-                first, last = network._chain([*INITIALS[syllable.initial], *FINALS[syllable.final]], gap + 1)
-                network.arcs += [(gap, first, 0), (last, gap + 1, 0)]
+                first, last = builder._chain([*INITIALS[syllable.initial], *FINALS[syllable.final]], gap + 1)
+                builder.arcs += [(gap, first, 0), (last, gap + 1, 0)]
             else:
-                network._loop(gap, GUESS_COST if len(transcript) > 1 else 0)
-        return network
+                builder._loop(gap, GUESS_COST if len(transcript) > 1 else 0)
+        return builder
 
     def graph(self) -> Graph:
+        """The graph in the form that `viterbi` takes, with HMM states as its columns."""
         return Graph.of(self.states, *zip(*self.arcs, strict=True))
 
     def _chain(self, states: Sequence[int], done: int, cost: float = 0) -> tuple[int, int]:
+        """Add a left-to-right HMM that pays `cost` for each frame, and return its first and last nodes."""
         nodes = range(len(self.states), len(self.states) + len(states))
         self.states += states
         self.done += [done] * len(states)
@@ -79,7 +91,7 @@ class Network:
         return nodes[0], nodes[-1]
 
     def _loop(self, gap: int, cost: float) -> None:
-        """Any syllables. They share one copy of each initial and final."""
+        """Add a free loop of all syllables at node `gap`. They share one copy of each initial and final."""
         initials = {name: self._chain(states, gap, cost) for name, states in INITIALS.items()}
         finals = {name: self._chain(states, gap, cost) for name, states in FINALS.items()}
         self.arcs += [(gap, first, -SYLLABLE_COST) for first, _ in initials.values()]

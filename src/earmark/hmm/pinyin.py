@@ -12,7 +12,10 @@ from pypinyin.pinyin_dict import pinyin_dict
 
 
 class Syllable(NamedTuple):
-    """Finals are written in full (`uei`, `iou`, `v` for ü), and y and w belong to them."""
+    """A Mandarin syllable without its tone, as an initial (which may be empty) and a final.
+
+    Finals are written in full (`uei`, `iou`, `v` for ü), and y and w belong to them.
+    """
 
     initial: str
     final: str
@@ -40,7 +43,10 @@ def _divide(spelling: str) -> Syllable:
 
 
 def transcribe(text: str) -> list[Syllable | None]:
-    """None stands for any number of unknown syllables: digits, foreign words, or a missing transcript."""
+    """The syllables of a transcript in characters or pinyin.
+
+    None stands for any number of unknown syllables: digits, foreign words, or a missing transcript.
+    """
     text = unicodedata.normalize("NFKC", text)
     if any(ord(character) in pinyin_dict for character in text):
         spellings = lazy_pinyin(text, errors=lambda other: "?" if _SPOKEN.search(other) else "")
@@ -63,7 +69,10 @@ def _spelt(text: str) -> list[str]:
 
 
 def _split(word: str) -> list[str]:
-    """Pinyin puts an apostrophe before a syllable that begins with a, e or o, so no later one here does."""
+    """The syllables of a pinyin word, or nothing if it is not one.
+
+    Pinyin puts an apostrophe before a syllable that begins with a, e or o, so only the first one here may.
+    """
     word = re.sub("(?<=[jqxy])v", "u", re.sub("(?<=[ln])ue", "ve", word))
     splits: dict[int, list[str]] = {0: []}
     for end in range(1, len(word) + 1):

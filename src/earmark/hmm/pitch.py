@@ -9,7 +9,7 @@ _RANGE = 70, 400  # Hz
 
 
 def pitch(clip: Clip) -> float:
-    """The median in Hz, by autocorrelation, over the clearer half of up to 100 frames of speech."""
+    """A clip's median pitch in Hz, by autocorrelation, over the clearer half of up to 100 frames of speech."""
     samples, rate = clip.sound.samples, clip.sound.rate
     voiced = np.flatnonzero(clip.activity.detected)
     length = rate // 20
@@ -26,6 +26,6 @@ def pitch(clip: Clip) -> float:
 
 
 def is_female(clip: Clip, gender: str | None) -> bool:
-    """As labelled (m, male, f, female, in any case), and otherwise by pitch."""
+    """Whether to use the female set: by the `gender` label (m, male, f or female, in any case), or else by pitch."""
     label = (gender or "").lower()[:1]
     return label == "f" if label in ("f", "m") else pitch(clip) > HIGH

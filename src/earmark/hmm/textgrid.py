@@ -39,7 +39,7 @@ def intervals(aligner: Aligner, recording: Recording) -> list[Interval]:
 
 
 def textgrid(tier: Sequence[Interval]) -> str:
-    """The long text format, with the one tier `phones`."""
+    """The text of a TextGrid in Praat's long format, with the one tier `phones`."""
 
     def span(start: float, end: float, indent: int) -> list[str]:
         return [f"{' ' * indent}xmin = {start:.6f}", f"{' ' * indent}xmax = {end:.6f}"]
@@ -55,7 +55,10 @@ def textgrid(tier: Sequence[Interval]) -> str:
 
 
 def file_names(recordings: Sequence[Recording]) -> list[str]:
-    """`00.TextGrid` for 00.wav. Namesakes from several folders take the folder's name; others, a number."""
+    """A different file name for each recording, such as `00.TextGrid` for 00.wav.
+
+    Namesakes from several folders take the folder's name as a prefix, and any others that clash take a number.
+    """
     paths = [Path(recording.name) for recording in recordings]
     folders = Counter(stem for _, stem in {(path.parent, path.stem.casefold()) for path in paths})
     names: dict[str, str] = {}  # by their lower case, as some file systems ignore the difference
@@ -71,7 +74,7 @@ def file_names(recordings: Sequence[Recording]) -> list[str]:
 
 
 def export(recordings: Sequence[Recording], out: Path, pool: Pool) -> Iterator[Path | AudioError]:
-    """For each recording, the file written in `out`, or why there is none."""
+    """Align each recording and write its TextGrid in `out`. Yields each file, or the reason why there is none."""
     for name, grid in zip(file_names(recordings), pool.map(_attempt, recordings, "Aligning"), strict=True):
         if isinstance(grid, AudioError):
             yield grid

@@ -1,4 +1,7 @@
-"""The best path through a sparse graph of states. Shapes: T steps, N states, K columns of scores."""
+"""Viterbi search through a sparse graph of states. `reference.viterbi` is the same in plain NumPy.
+
+Shapes: T steps, N states, K columns of emission scores.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,15 +12,16 @@ from numpy.typing import ArrayLike
 from earmark.arrays import Array
 from earmark.jit import kernel
 
-HUB = -1
+NON_EMITTING = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """State n emits column `columns[n]`, and is reached by the arcs `bounds[n]` up to `bounds[n + 1]`.
+    """An HMM's states and arcs, with the arcs sorted by the state that they lead to.
 
-    A state whose column is `HUB` emits nothing and takes no time, so that everything can lead to
-    everything by 2N arcs. An arc from one hub to another must lead to a higher number.
+    State n emits column `columns[n]`, and is reached by the arcs `bounds[n]` up to `bounds[n + 1]`. A state whose
+    column is `NON_EMITTING` takes no time, so that through it every state can lead to every other by 2N arcs. An arc
+    between two such states must lead to the higher number.
     """
 
     columns: Array
@@ -27,17 +31,17 @@ class Graph:
 
     @classmethod
     def of(cls, columns: ArrayLike, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike) -> Self:
-        """From arcs in any order. Weights are added to a path's score; a tie goes to the earlier arc."""
+        """A graph from arcs in any order. Weights are added to a path's score, and a tie goes to the earlier arc."""
         columns, order = np.asarray(columns, np.int64), np.argsort(targets, kind="stable")
         bounds = np.searchsorted(np.asarray(targets)[order], np.arange(len(columns) + 1))
         return cls(columns, bounds, np.asarray(sources, np.int64)[order], np.asarray(weights, float)[order])
 
     @classmethod
     def loop(cls, size: int, switch: float) -> Self:
-        """States 0 to `size - 1` emit their own columns; staying is free and any change costs `switch`."""
+        """An ergodic HMM in which state n emits column n, staying is free, and any change of state costs `switch`."""
         states, hub = np.arange(size), np.full(size, size)
         weights = np.repeat([0, 0, -switch], size)
-        return cls.of([*states, HUB], np.r_[states, states, hub], np.r_[states, hub, states], weights)
+        return cls.of([*states, NON_EMITTING], np.r_[states, states, hub], np.r_[states, hub, states], weights)
 
 
 def viterbi(
@@ -69,7 +73,8 @@ def _forward(
     scores: Array,
     pointers: Array,
 ) -> None:
-    emitting, hubs = np.flatnonzero(columns != HUB), np.flatnonzero(columns == HUB)
+    """The forward pass, which advances `scores` to the last step and notes each best origin in `pointers`."""
+    emitting, non_emitting = np.flatnonzero(columns != NON_EMITTING), np.flatnonzero(columns == NON_EMITTING)
     before = scores.copy()
     for t in range(len(pointers)):
         if t:
@@ -81,17 +86,18 @@ def _forward(
                     if before[sources[arc]] + weights[arc] > best:
                         best, origin = before[sources[arc]] + weights[arc], sources[arc]
                 scores[state], pointers[t, state] = best + emissions[t - 1, columns[state]], origin
-        for hub in hubs:
-            for arc in range(bounds[hub], bounds[hub + 1]):
-                if scores[sources[arc]] + weights[arc] > scores[hub]:
-                    scores[hub], pointers[t, hub] = scores[sources[arc]] + weights[arc], sources[arc]
+        for state in non_emitting:
+            for arc in range(bounds[state], bounds[state + 1]):
+                if scores[sources[arc]] + weights[arc] > scores[state]:
+                    scores[state], pointers[t, state] = scores[sources[arc]] + weights[arc], sources[arc]
 
 
 @kernel
 def _trace_back(columns: Array, pointers: Array, state: int) -> Array:
+    """The emitting states that `pointers` lead through, back from the last `state`."""
     path = np.empty(len(pointers) - 1, np.int64)
     for t in range(len(path), 0, -1):
-        while columns[state] == HUB:
+        while columns[state] == NON_EMITTING:
             state = int(pointers[t, state])
         path[t - 1] = state
         state = int(pointers[t, state])

@@ -1,4 +1,4 @@
-"""Minimum classification error training (Juang and Katagiri, 1992), for any scorer with a gradient."""
+"""Minimum classification error (MCE) training (Juang and Katagiri, 1992), for any scorer that has a gradient."""
 
 from earmark.mce.descent import Backward, Discriminant, descend
 from earmark.mce.loss import BestRivals, Loss, SoftRivals, softmax

@@ -1,4 +1,7 @@
-"""A smooth count of errors. Scores are [B examples, S speakers]; -inf takes a speaker out of a contest."""
+"""The MCE loss, which is a smooth count of errors.
+
+Scores are [B examples, S speakers]. A score of -inf keeps that speaker from competing for that example.
+"""
 
 from dataclasses import dataclass
 
@@ -8,6 +11,7 @@ from earmark.arrays import Array
 
 
 def softmax(values: Array, axis: int = -1) -> Array:
+    """The softmax along `axis`. Unlike SciPy's it gives no denormal numbers, and costs no import."""
     shifted = values - values.max(axis, keepdims=True)
     # Shares below e^-60 count for nothing, and as denormals would slow every product they enter.
     shares: Array = np.exp(np.maximum(shifted, -60, out=shifted), out=shifted)
@@ -17,7 +21,10 @@ def softmax(values: Array, axis: int = -1) -> Array:
 
 @dataclass(frozen=True)
 class SoftRivals:
-    """Suh and Kim: log(mean exp(η g)) / η over all rivals."""
+    """The competitors' score as a soft maximum, log(mean exp(η g)) / η (Suh and Kim, 2014, equation 10).
+
+    A call returns that score [B] and its gradient [B, S] (equation 16).
+    """
 
     eta: float
 
@@ -29,7 +36,10 @@ class SoftRivals:
 
 @dataclass(frozen=True)
 class BestRivals:
-    """Wang and Fan: the mean score of the best few rivals."""
+    """The competitors' score as the mean of the best `count` (Wang and Fan, 2002, section 2.2).
+
+    A call returns that score [B] and its gradient [B, S].
+    """
 
     count: int = 5
 
@@ -43,7 +53,10 @@ class BestRivals:
 
 @dataclass(frozen=True)
 class Loss:
-    """sigmoid(γ d - θ), where d is the rivals' score less the true speaker's."""
+    """The MCE loss, sigmoid(γ d - θ) (Suh and Kim, 2014, equation 11; Wang and Fan, 2002, section 2.2, add θ).
+
+    The misclassification measure d is the competitors' score less the true speaker's (Suh and Kim, equation 9).
+    """
 
     rivals: SoftRivals | BestRivals
     gamma: float

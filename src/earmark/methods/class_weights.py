@@ -14,18 +14,22 @@ from earmark.mce import Backward, softmax
 
 @dataclass(frozen=True, eq=False)
 class PaperRule:
-    """Each speaker's weights are non-negative and sum to 1."""
+    """The discriminant functions of Suh and Kim (2014, equations 7 and 8).
+
+    Each speaker's weights are non-negative and sum to 1, because they are the softmax of the parameters (equation 18).
+    """
 
     scores: Array
     shares: Array
 
     @staticmethod
     def initial(classes: int, speakers: int) -> Arrays:
+        """The parameters that give equal weights."""
         return {"own": np.zeros((classes, speakers), np.float32)}
 
     @staticmethod
     def linear(parameters: Arrays) -> tuple[Array, Array]:
-        """Weights and biases [M, S]. Times M, so that equal weights give the plain mean score."""
+        """The weights and biases [M, S]. The weights are multiplied by M, so equal ones give the plain mean score."""
         weights = softmax(parameters["own"], axis=0)
         return weights * len(weights), np.zeros_like(weights)
 
@@ -42,18 +46,23 @@ class PaperRule:
 
 @dataclass(frozen=True, eq=False)
 class FreeRule:
-    """A weight is a shared factor times the speaker's own, and each speaker has a bias for each class."""
+    """The discriminant functions of `dsw-plus`, whose weights need not sum to 1.
+
+    A weight is a factor that all speakers share times the speaker's own, and each speaker has a bias for each class.
+    """
 
     scores: Array
     shares: Array
 
     @staticmethod
     def initial(classes: int, speakers: int) -> Arrays:
+        """The parameters that give weights of 1 and no bias."""
         own = np.zeros((classes, speakers), np.float32)
         return {"shared": np.zeros((classes, 1), np.float32), "own": own, "bias": own.copy()}
 
     @staticmethod
     def linear(parameters: Arrays) -> tuple[Array, Array]:
+        """The weights and biases [M, S]."""
         return np.exp(parameters["shared"] + parameters["own"]), parameters["bias"]
 
     def __call__(self, parameters: Arrays, batch: Array) -> tuple[Array, Backward]:

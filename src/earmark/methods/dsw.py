@@ -1,4 +1,4 @@
-"""`dsw`, Suh and Kim's discriminative score weighting, and `dsw-plus`, our freer form of it."""
+"""`dsw`, the discriminative score weighting of Suh and Kim (2014, section 3), and `dsw-plus`, our freer form of it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -16,10 +16,12 @@ from earmark.methods.classifier import FOLDS, Settings, SpeakerFrames, Trace, Tr
 from earmark.methods.ubm import Ubm, at_most, means_without_each_fold
 
 PASSES = 6
-MOST_SCORES = 10**8  # held-out scores in memory; beyond this, examples are thinned
+MOST_SCORES = 10**8  # Beyond this many held-out scores in memory, the examples are thinned.
 
 
 class Dsw(Ubm):
+    """The GMM-UBM classifier with a weight for each speaker and acoustic class (Suh and Kim, 2014, equation 6)."""
+
     rule: ClassVar[type[PaperRule | FreeRule]] = PaperRule
     relative: ClassVar[bool] = False  # whether frames score their likelihood ratio, not their likelihood
     loss: ClassVar[Loss] = Loss(SoftRivals(eta=100), gamma=5)
@@ -32,6 +34,7 @@ class Dsw(Ubm):
 
     @classmethod
     def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
+        """The arrays of `ubm`, a GMM whose components are the acoustic classes, and the weights trained by MCE."""
         arrays = super().train(enrolment, settings)
         classes = em.train(enrolment.shards, settings.classes, enrolment.pool, stage="Finding acoustic classes")
         rule = cls.learn(*cls.held_out(enrolment, Mixture(**section("background", arrays)), classes))
@@ -39,7 +42,7 @@ class Dsw(Ubm):
 
     @classmethod
     def learn(cls, scores: Array, shares: Array, labels: Array) -> Arrays:
-        """The rule's parameters, from what `held_out` returns."""
+        """The parameters of the weights, trained by MCE on what `held_out` returns."""
         initial = cls.rule.initial(*scores.shape[1:])
         return descend(cls.rule(scores, shares), initial, labels, cls.loss, steps=cls.steps, passes=PASSES)
 
@@ -76,9 +79,9 @@ class Dsw(Ubm):
 
     @classmethod
     def by_class(cls, speakers: AdaptedSpeakers, classes: Sequence[Mixture], frames: Array) -> tuple[Array, Array]:
-        """Scores [M, S] and shares [M], as `class_weights` defines them.
+        """A clip's class scores [M, S] and shares [M], as `class_weights` defines them.
 
-        Several mixtures of classes give their rows one after another, for one scoring of the frames.
+        With several GMMs of classes, their rows follow one another, and the frames are still scored only once.
         """
         *firsts, size = accumulate((each.size for each in classes), initial=0)
         members = np.column_stack([classify(each, frames) for each in classes]) + firsts
@@ -90,16 +93,20 @@ class Dsw(Ubm):
         return scores / len(frames), shares / len(frames)
 
     def scores(self, frames: Array) -> Array:
+        """Each speaker's weighted score (equation 7) divided by the number of frames, [S]."""
         scores, shares = self.by_class(self.speakers, [self.classes], frames)
         return np.asarray((scores * self.weights).sum(0) + shares @ self.bias)
 
     def trace(self, frames: Array) -> Trace:
+        """Each frame's acoustic class, with its scores, weights and biases."""
         selection, members = select(self.background, frames), classify(self.classes, frames)
         scores = self.frame_ratios(selection) + (0 if self.relative else selection.log_likelihoods[:, None])
         return Trace(members, scores, self.weights[members], self.bias[members])
 
 
 class DswPlus(Dsw):
+    """`Dsw` on log-likelihood ratios, with a bias for each class and with weights that need not sum to 1."""
+
     rule = FreeRule
     relative = True
     loss = Loss(SoftRivals(eta=100), gamma=10)

@@ -1,4 +1,4 @@
-"""`svm`: a linear support vector machine, one against one, on each clip's adapted means."""
+"""`svm`: a linear support vector machine (SVM) on GMM supervectors, one against one (Suh and Kim, 2014, table 1)."""
 
 from functools import partial
 
@@ -11,22 +11,25 @@ from earmark.methods.classifier import Classifier, Settings, SpeakerFrames, Trai
 from earmark.parallel import one_blas_thread
 
 COST = 1.0  # LIBSVM's default
-MOST_EXAMPLES = 13_500  # in all, as the Gram matrix grows with their square; beyond this they are thinned
-_ROWS = 1024  # of the Gram matrix at a time
+MOST_EXAMPLES = 13_500  # Beyond this many examples in all they are thinned, as the Gram matrix grows with their square.
+_ROWS = 1024  # This many rows of the Gram matrix are computed at a time.
 
 
 def supervector(background: Mixture, frames: Array) -> Array:
-    """The clip's shift of each mean, scaled as by Campbell, Sturim and Reynolds (2006), to unit length."""
+    """A clip's GMM supervector: the shifts of its adapted means from the UBM's, stacked, at unit length.
+
+    Each shift is scaled by √weight / σ, as by Campbell, Sturim and Reynolds (2006).
+    """
     shifts = ubm.adapted_means(background, frames) - background.means
     vector = (shifts * np.sqrt(background.weights[:, None] / background.variances)).ravel().astype(np.float32)
     return np.asarray(vector / (np.linalg.norm(vector) or 1))
 
 
 class Svm(Classifier):
-    """Support vectors are in order of speaker, `counts` of each.
+    """The classifier in which an SVM for each pair of speakers votes for one of the two.
 
-    `duals[j, n]` is vector n's weight, in favour of its own speaker, in the contest with speaker j.
-    `offsets[i, j]` is in favour of i.
+    The support vectors are in order of speaker, with `counts` of each. `duals[j, n]` is vector n's weight, in favour of
+    its own speaker, in the contest with speaker j. `offsets[i, j]` is in favour of i.
     """
 
     def __init__(self, arrays: Arrays) -> None:
@@ -36,6 +39,7 @@ class Svm(Classifier):
 
     @classmethod
     def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
+        """The UBM, and the SVMs trained on the supervectors of the enrolment clips."""
         background, speakers = ubm.background(enrolment, settings), len(enrolment.voices)
         describe = partial(_supervectors, background, max(2, MOST_EXAMPLES // speakers))
         by_speaker = list(enrolment.pool.map(describe, enrolment.voices, "Making supervectors"))
@@ -45,23 +49,24 @@ class Svm(Classifier):
         return nest("background", background.arrays()) | fit(vectors, labels)
 
     def scores(self, frames: Array) -> Array:
+        """Each speaker's share of the votes, [S]."""
         return np.asarray(self.votes(supervector(self.background, frames)[None])[0])
 
     def margins(self, supervectors: Array) -> Array:
-        """[N, S, S]: by how much each clip favours speaker i over speaker j."""
+        """The margins [N, S, S] by which each of N clips favours speaker i over speaker j."""
         kernel = np.split(supervectors @ self.vectors.T, self.ends[:-1], axis=1)
         duals = np.split(self.duals, self.ends[:-1], axis=1)
         support = np.stack([own @ weights.T for own, weights in zip(kernel, duals, strict=True)], axis=1)
         return np.asarray(support - support.swapaxes(1, 2) + self.offsets)
 
     def votes(self, supervectors: Array) -> Array:
-        """[N, S]: the share of contests won. The margins break ties, adding less than half a vote."""
+        """The share of contests that each speaker wins, [N, S]. The margins break ties, by under half a vote."""
         margins = self.margins(supervectors)
         return np.asarray(((margins > 0).sum(2) + np.tanh(margins.mean(2)) / 2) / len(self.ends))
 
 
 def fit(vectors: Array, labels: Array) -> Arrays:
-    """LIBSVM's solution as `Svm` keeps it. `labels` count up from 0."""
+    """The arrays of `Svm`, from LIBSVM's solution for `vectors` whose `labels` count up from 0."""
     from sklearn.svm import SVC
 
     speakers = int(labels[-1]) + 1
@@ -80,7 +85,7 @@ def fit(vectors: Array, labels: Array) -> Arrays:
 
 
 def _gram(vectors: Array) -> Array:
-    """Multiplied in float32, and held in the float64 that LIBSVM would otherwise copy it to."""
+    """The Gram matrix, multiplied in float32 and held in the float64 that LIBSVM would otherwise copy it to."""
     gram = np.empty((len(vectors), len(vectors)))
     with one_blas_thread():
         for start in range(0, len(vectors), _ROWS):

@@ -1,4 +1,4 @@
-"""Scoring frames under many unrelated mixtures: one for each speaker, or for each state of an HMM."""
+"""Scoring frames under many unrelated GMMs: one for each speaker, or one for each state of an HMM."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,36 +12,40 @@ from earmark.gaussian.mixture import Mixture, expand
 from earmark.jit import exp32, kernel, log32, wide_vectors
 
 _BLOCK = 256  # frames
-_ROWS = 32  # components in one matrix product, as one for each small mixture would be slow
-_LANES = 32  # a block is padded to whole vector registers
+_ROWS = 32  # This many components share a matrix product, as one product for each small mixture would be slow.
+_LANES = 32  # A block is padded to whole vector registers.
 
 
 @dataclass(frozen=True, eq=False)
-class Bank:
-    """Mixture m has the rows `bounds[m]` up to `bounds[m + 1]` of `coefficients` [components, 1 + 2D]."""
+class MixtureSet:
+    """A set of GMMs of any sizes, which are scored together.
+
+    GMM m has the rows `bounds[m]` up to `bounds[m + 1]` of `coefficients` [components, 1 + 2D].
+    """
 
     coefficients: Array
     bounds: Array
 
     @classmethod
     def of(cls, components: Mixture, sizes: Sequence[int] | Array) -> Self:
-        """Cuts `components`, taken in order over any leading axis, into mixtures of `sizes`."""
+        """The set that results from cutting `components`, in order over any leading axis, into GMMs of `sizes`."""
         rows = components.coefficients.swapaxes(-1, -2)
         return cls(np.ascontiguousarray(rows.reshape(-1, rows.shape[-1])), np.cumsum([0, *sizes]))
 
     def log_likelihoods(self, frames: Array, wanted: Array | None = None) -> Array:
-        """Float32 [mixtures, T], for all the mixtures or those `wanted`."""
+        """Each frame's log-likelihood, as float32 [GMMs, T], under all the GMMs or those numbered in `wanted`."""
         wanted = np.arange(len(self.bounds) - 1) if wanted is None else wanted
         return _log_likelihoods(expand(frames), self.coefficients, self.bounds, wanted)
 
 
 def join(mixtures: Sequence[Mixture]) -> Mixture:
-    """The components end to end. Each part's weights still sum to one."""
+    """The components of several GMMs end to end. Each GMM's weights still sum to one."""
     return Mixture(*map(np.concatenate, zip(*(m.arrays().values() for m in mixtures), strict=True)))
 
 
 @kernel
 def _log_likelihoods(terms: Array, coefficients: Array, bounds: Array, wanted: Array) -> Array:
+    """The kernel of `MixtureSet.log_likelihoods`; `reference.log_likelihoods` is the same in plain NumPy."""
     # The inner loops run over frames, so they vectorise however few or uneven the mixtures are.
     wide_vectors()
     out = np.empty((len(wanted), -(-len(terms) // _LANES) * _LANES), np.float32)
@@ -54,7 +58,7 @@ def _log_likelihoods(terms: Array, coefficients: Array, bounds: Array, wanted: A
                 block[w, t] = terms[start + t, w]
         densities = np.empty((max(_ROWS, (bounds[1:] - bounds[:-1]).max()), lanes), np.float32)
         top, mass = np.empty(lanes, np.float32), np.empty(lanes, np.float32)
-        low = high = 0  # the components now in `densities`
+        low = high = 0  # `densities` now holds the components from `low` up to `high`.
         for row in range(len(wanted)):
             first, last = bounds[wanted[row]], bounds[wanted[row] + 1]
             if first < low or last > high:

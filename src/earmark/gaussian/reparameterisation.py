@@ -1,4 +1,4 @@
-"""Mixtures as unconstrained changes to the original ones, which gradient descent may move freely."""
+"""The reparameterisation that lets MCE training move a GMM's parameters without constraints."""
 
 from dataclasses import dataclass
 
@@ -9,17 +9,18 @@ from earmark.gaussian.mixture import Mixture, Statistics
 
 
 @dataclass(frozen=True, eq=False)
-class Retuning:
-    """Weights and variances change in their logarithms, and means in standard deviations.
+class Reparameterisation:
+    """GMMs expressed as unconstrained changes to the `original` ones.
 
-    `sizes` cuts the components into states, in each of which the weights sum to 1. A part that is
-    missing from the changes stays as it was.
+    Weights and variances change in their logarithms, so they stay positive, and means change in units of the original
+    standard deviation. `sizes` cuts the components into states, in each of which the weights sum to 1.
     """
 
     original: Mixture
     sizes: Array
 
     def changed(self, changes: Arrays) -> Mixture:
+        """The GMMs after `changes` to any of "weights", "means" and "variances". The others stay as they were."""
         weights, means, variances = self.original.arrays().values()
         if "weights" in changes:
             weights = weights * np.exp(changes["weights"])
@@ -31,7 +32,10 @@ class Retuning:
         return Mixture(weights, means, variances)
 
     def gradients(self, changed: Mixture, statistics: Statistics) -> Arrays:
-        """Of the log-likelihood of the frames that gave `statistics` under `changed`."""
+        """The gradient, with respect to each kind of change, of the log-likelihood of some frames.
+
+        `statistics` are those of the frames under the `changed` GMMs.
+        """
         counts, means, variances = statistics.zeroth[..., None], changed.means, changed.variances
         residual = statistics.first - counts * means
         scatter = statistics.second - means * (statistics.first + residual)
