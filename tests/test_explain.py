@@ -63,8 +63,8 @@ def whole_scores(gallery, source):
     return gallery.recognizer().decide(whole(gallery.recognizer(), source)).scores
 
 
-def assert_curves_end_at_the_scores(explanation):
-    assert not explanation.partial
+def assert_curves_end_at_the_scores(explanation, partial=False):
+    assert explanation.partial == partial
     scores = [candidate.score for candidate in explanation.match.candidates[:2]]
     assert explanation.curves.weighted.sum(0) - explanation.threshold == pytest.approx(scores, abs=2e-3)
 
@@ -76,21 +76,20 @@ def test_the_answer_is_that_of_identify(gallery, demo):
         assert_curves_end_at_the_scores(explanation)
 
 
-def test_each_speaker_gains_where_they_speak_and_nobody_in_silence(gallery, demo):
+def test_with_two_voices_the_curves_follow_the_one_that_is_named(gallery, demo):
     john, cori = (read(demo / "test" / f"{voice}.opus") for voice in ("John", "Cori"))
-    samples = np.concatenate([john.samples, np.zeros(70 * john.rate, np.float32), cori.samples])
+    samples = np.concatenate([cori.samples, np.zeros(70 * john.rate, np.float32), john.samples, john.samples])
     explanation = gallery.explain((samples, john.rate))
+    assert explanation.match == gallery.identify((samples, john.rate))
+    assert (explanation.match.speaker, explanation.match.others) == (NAMES["John"], [NAMES["Cori"]])
+    assert explanation.summary.endswith(f"Also heard: {NAMES['Cori']}.")
+    assert_curves_end_at_the_scores(explanation, partial=True)
     curves = explanation.curves
-    early, late = curves.times < john.seconds + 0.5, curves.times > john.seconds + 69.5
+    early, late = curves.times < cori.seconds + 0.5, curves.times > cori.seconds + 69.5
     assert curves.seconds == pytest.approx(len(samples) / john.rate, abs=0.02)
-    own, other = {NAMES["John"]: (early, late), NAMES["Cori"]: (late, early)}[explanation.speakers[0]]
-    assert curves.weighted[own, 0].sum() > curves.weighted[own, 1].sum()
-    assert curves.weighted[own, 0].sum() > 2 * curves.weighted[other, 0].sum()
-    assert not curves.weighted[~early & ~late].any()
+    assert not curves.weighted[~late].any()
+    assert curves.peaks[early].any()
     assert not curves.peaks[~early & ~late].any()
-    score = whole_scores(gallery, (samples, john.rate))[gallery.recognizer().names.index(explanation.speakers[0])]
-    assert curves.weighted[:, 0].sum() - explanation.threshold == pytest.approx(score, abs=1e-3)
-    assert explanation.partial == (explanation.match.candidates[0].score != pytest.approx(score, abs=1e-3))
 
 
 @pytest.mark.parametrize("method", ["gmm", "dsw", "dsw-plus", "svm"])

@@ -1,8 +1,8 @@
 """Explaining an answer, as a picture, a page or JSON."""
 
-import math
 import os
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,8 +15,9 @@ from earmark.explain.window_log import WindowLog
 from earmark.features import Band
 from earmark.features.front_end import with_speech
 from earmark.recognition import identification
+from earmark.recognition.excerpts import rereadable
 from earmark.recognition.recognizer import Recognizer
-from earmark.recognition.results import Match
+from earmark.recognition.voices import voice_windows
 
 
 class Explanation(Reasons):
@@ -47,32 +48,29 @@ def is_png(path: str | os.PathLike[str]) -> bool:
 
 
 def explain(recognizer: Recognizer, recording: Recording, *, false_accept: float = FALSE_ACCEPT) -> Explanation:
-    """The answer of `identify` with its reasons. The recording is read once, so it may be a pipe."""
-    with tempfile.TemporaryFile() as file:
+    """The answer of `identify` with its reasons. The recording may be a pipe."""
+    with rereadable(recording) as recording, tempfile.TemporaryFile() as file:
+        match, voice = identification.match(recognizer, recording, false_accept=false_accept)
         log = WindowLog(file)
         clips = with_speech(log.outlining(recognizer.front_end.all_clips(recording.blocks())))
-        match = identification.match(
-            recognizer, recording, log.recording(recognizer.windows(clips)), false_accept=false_accept
-        )
+        if voice:
+            deque(clips, maxlen=0)  # The waveform is drawn for the whole recording.
+            log.record(window for _, window in voice_windows(recognizer, recording, {voice: voice.alone}))
+        else:
+            log.record(recognizer.windows(clips))
         speakers = [recognizer.names.index(candidate.speaker) for candidate in match.candidates[:2]]
         curves = follow(recognizer, log, speakers)
-    decision = recognizer.decide(log.total)
-    whole, threshold = float(decision.scores[speakers[0]]), None
-    # The score is -inf for a speaker who is not on the shortlist for the whole recording.
-    if not recognizer.classifier and math.isfinite(whole):
-        threshold = round(float(curves.weighted[:, 0].sum()) - whole, 4)
+    threshold = None
+    if not recognizer.classifier:
+        threshold = round(float(curves.weighted[:, 0].sum() - recognizer.decide(log.total).scores[speakers[0]]), 4)
     narrow = [recognizer.names[n] for n in speakers if recognizer.compared_in(log.total)[n] == Band.NARROW]
-    notes = list(_notes(recognizer, match, narrow, curves))
-    if partial := abs(whole - match.candidates[0].score) > 1e-3:
-        notes.insert(0, "The answer rests on the part where one speaker is clear; the curves follow all the speech.")
-    elif decision.best != speakers[0]:
-        notes.insert(0, "The curves make it a close call, which the gallery's own dsw-plus settled the other way.")
-    return Explanation(match, recognizer.method.name, false_accept, curves, threshold, partial, notes)
+    notes = list(_notes(recognizer, bool(voice), narrow, curves))
+    return Explanation(match, recognizer.method.name, false_accept, curves, threshold, bool(voice), notes)
 
 
-def _notes(recognizer: Recognizer, match: Match, narrow: list[str], curves: Curves) -> Iterator[str]:
-    if match.others:
-        yield "Several people speak; a timeline tells who spoke when."
+def _notes(recognizer: Recognizer, partial: bool, narrow: list[str], curves: Curves) -> Iterator[str]:
+    if partial:
+        yield "Several voices are heard, and the curves follow the one that the answer is for. A timeline shows all."
     if recognizer.classifier:
         yield f"{recognizer.method.name} ranks the speakers, and builtin judges whether its choice is a stranger."
     elif narrow:

@@ -4,9 +4,8 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from earmark.explain.curves import Curves
+from earmark.recognition.identification import LIKELY
 from earmark.recognition.results import Match
-
-_LIKELY = 0.5  # From this probability on, a candidate who gets no name is still the best guess.
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,8 @@ class Expert:
 class Reasons:
     """How `match`, which is what `identify` gives, came about.
 
-    `threshold` is the score that a name needs at 1 % false accepts, if one applies. `partial` says that the answer
-    rests on part of the speech, so that the curves end at other scores than its own.
+    `threshold` is the score that a name needs at 1 % false accepts, if one applies. `partial` says that several
+    voices are heard, so that the answer and the curves rest on the speech of one.
     """
 
     match: Match
@@ -45,19 +44,26 @@ class Reasons:
     @property
     def summary(self) -> str:
         """The answer and its main reason, in plain words."""
-        (best, *rest), seconds = self.match.candidates, f"{self.match.speech_seconds:.1f} s of speech"
-        limit = f"{100 * self.false_accept:g} %"
+        names = [name for name in self.match.others if name]
+        strangers = len(self.match.others) - len(names)
+        names += [f"{strangers} unknown voice{'s' * (strangers > 1)}"] * bool(strangers)
+        return self._main_reason + (f" Also heard: {', '.join(names)}." if names else "")
+
+    @property
+    def _main_reason(self) -> str:
+        (best, *rest), limit = self.match.candidates, f"{100 * self.false_accept:g} %"
+        subject = "The main voice" if self.partial else "This"
+        over = "" if self.partial else f"over {self.match.speech_seconds:.1f} s of speech, "
         if self.match.speaker:
             rival = f" The next closest is {rest[0].speaker}." if rest else ""
+            return f"{subject} is {best.speaker}: {over}fewer than {limit} of strangers would match so well.{rival}"
+        if best.probability >= LIKELY:
             return (
-                f"This is {best.speaker}: over {seconds}, fewer than {limit} of strangers would match so well.{rival}"
+                f"{subject} is probably {best.speaker}, but {over}more than {limit} of strangers would match as well, "
+                "so no name is given. A longer or clearer recording would settle it."
             )
-        if best.probability >= _LIKELY:
-            return (
-                f"This is probably {best.speaker}, but over {seconds} more than {limit} of strangers would match as "
-                "well, so no name is given. A longer or clearer recording would settle it."
-            )
-        return f"This sounds like nobody enrolled. The closest is {best.speaker}, but many strangers would be as close."
+        closest = f"The closest is {best.speaker}, but many strangers would be as close."
+        return f"{subject} sounds like nobody enrolled. {closest}"
 
     @property
     def experts(self) -> list[Expert]:

@@ -1,4 +1,4 @@
-"""The windows of a recording, kept in a file so that it is read once and memory stays bounded."""
+"""The windows of a recording, kept in a file so that each is analysed once and memory stays bounded."""
 
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -14,7 +14,7 @@ from earmark.subsystems import ClipStatistics
 
 
 class WindowLog:
-    """Records what passes through it, in `file`. `total` is the sum of the windows' statistics."""
+    """A recording's outline, and its windows, kept in `file`. `total` is the sum of the windows' statistics."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.total = SpeechStatistics({}, 0)
@@ -34,8 +34,8 @@ class WindowLog:
             self._peaks.append(np.maximum.reduceat(np.abs(clip.sound.samples), starts))
             yield clip
 
-    def recording(self, windows: Iterable[Window]) -> Iterator[Window]:
-        """Passes on the windows, keeping each."""
+    def record(self, windows: Iterable[Window]) -> None:
+        """Keeps each of the windows."""
         for window in windows:
             self.total += window.statistics
             clip, bands = window.clip, window.statistics.bands
@@ -44,7 +44,6 @@ class WindowLog:
                 "bands", {b.name: s.values for b, s in bands.items()}
             )
             self._sizes.append(self._file.write(pack(arrays)))
-            yield window
 
     def __iter__(self) -> Iterator[Window]:
         self._file.seek(0)

@@ -1,4 +1,4 @@
-"""Finding what is wrong with an enrolment: stray recordings, one voice under two names, and too little speech."""
+"""Finding what is wrong with an enrolment: stray, mixed or empty recordings, one voice under two names, thin speech."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,17 @@ import numpy as np
 from earmark.arrays import Array
 from earmark.backend import FALSE_ACCEPT
 from earmark.corpus import Recording
+from earmark.errors import AudioError, NoSpeechError
 from earmark.features import Band
 from earmark.gallery import catalogue
 from earmark.gallery.catalogue import THIN, advice
 from earmark.gallery.database import Database
 from earmark.gallery.models import GalleryModels
+from earmark.recognition.main_voice import DOMINANT, describe, main_share
+from earmark.recognition.method import Method
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.scoring import BandScorer, enroll
+from earmark.recognition.screening import several_voices
 from earmark.recognition.speech import SpeechStatistics
 from earmark.recognition.trainer import AUGMENTED, ORIGINAL, Trainer
 from earmark.subsystems import ClipStatistics
@@ -30,9 +34,12 @@ _GROUPS = 12  # Recordings are compared in this many groups, so that the work gr
 
 @dataclass(frozen=True)
 class Finding:
-    """Something to look at. `recording` is an id, as `remove` takes it; `other` is the speaker that it sounds like."""
+    """Something to look at. `recording` is an id, as `remove` takes it; `other` is the speaker that it sounds like.
 
-    kind: Literal["mislabelled", "duplicate", "thin"]
+    A `mixed` recording holds several voices, and an `empty` one no speech. Only enrolment notes one that it `trimmed`.
+    """
+
+    kind: Literal["mislabelled", "duplicate", "thin", "mixed", "empty", "trimmed"]
     speaker: str
     message: str
     recording: int | None = None
@@ -59,8 +66,13 @@ def findings(models: GalleryModels) -> Iterator[Finding]:
             if speaker not in trainer.recordings or trainer.method.fingerprint != recognizer.method.fingerprint:
                 continue  # Another program has changed the gallery meanwhile.
             enrolment = _Enrolment(trainer, speaker)
+        clean = set(enrolment.recordings)
+        for number, recording in enrolment.recordings.items():
+            if finding := _unclean(models, recognizer.method, name, number, recording.name):
+                clean.remove(number)
+                yield finding
         main = enrolment.main_voice(recognizer.scorers)
-        for number, statistics, rate, unlike in enrolment.rates(recognizer.scorers, main, enrolment.recordings):
+        for number, statistics, rate, unlike in enrolment.rates(recognizer.scorers, main, clean):
             other = _rival(recognizer, statistics, own, FALSE_ACCEPT) if rate > FALSE_ACCEPT else None
             if other or unlike:
                 yield _mislabelled(name, number, enrolment.recordings[number], other)
@@ -73,6 +85,24 @@ def findings(models: GalleryModels) -> Iterator[Finding]:
             yield Finding("duplicate", other, message, other=name)
         if (seconds := enrolment.original.seconds.sum()) < THIN:
             yield Finding("thin", name, f"{name} has {seconds:.1f} s of speech, {advice(seconds)}")
+
+
+def _unclean(models: GalleryModels, method: Method, name: str, number: int, title: str) -> Finding | None:
+    """A finding if a recording holds several voices or none. No transaction is open while its audio is analysed."""
+    with models.file.reading() as db:
+        stored = Recording(catalogue.flac(db, number), title=title)
+    subject = f"recording {number} ({title}) of {name}"
+    try:
+        voices = several_voices(method, stored)
+    except NoSpeechError:
+        return Finding("empty", name, f"{subject} holds no speech; remove it", number)
+    except AudioError:  # Another program has just removed it, or it is damaged, which `train` reports.
+        return None
+    if not voices:
+        return None
+    remedy = "it again, which keeps only the main voice" if main_share(voices) >= DOMINANT else "one voice's passage"
+    message = f"{subject} holds {len(voices)} voices ({describe(stored, voices)}); remove it, and enrol {remedy}"
+    return Finding("mixed", name, message, number)
 
 
 class _Enrolment:

@@ -1,18 +1,22 @@
 """Adding recordings to a gallery: first analysing them with no lock held, and then storing them all at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from earmark.audio import Sound, encode_flac
 from earmark.corpus import Recording
+from earmark.diarization import Voice
 from earmark.errors import AudioError, GalleryError
 from earmark.gallery import catalogue, checks
 from earmark.gallery.cache import Spool
 from earmark.gallery.database import Database
 from earmark.gallery.models import GalleryModels
+from earmark.recognition import main_voice
+from earmark.recognition.excerpts import rereadable
 from earmark.recognition.method import Method
 from earmark.recognition.results import Failure, attempt
+from earmark.recognition.screening import Screening
 from earmark.subsystems import ClipStatistics
 
 MOST_SPEAKERS = 10_000
@@ -23,7 +27,8 @@ LONGEST_HOURS = 4  # The audio of one recording has to fit in memory, and in one
 class Enrolled:
     """The outcome of an enrolment: the speakers concerned as they now stand, and how many recordings were `added`.
 
-    `repeats` counts the recordings that were there already.
+    `repeats` counts the recordings that were there already. `notes` say what was left out of a recording, and which
+    recordings are unlike the rest of their speaker's.
     """
 
     speakers: list[catalogue.Speaker]
@@ -35,9 +40,20 @@ class Enrolled:
 
 @dataclass(frozen=True, eq=False)
 class _Analysed:
+    """The audio to store. Where other voices were cut from it, `trimming` says so."""
+
     flac: bytes
     digest: bytes
     statistics: ClipStatistics
+    trimming: "_Trimming | None" = None
+
+
+@dataclass(frozen=True)
+class _Trimming:
+    """A note for the user on what was left out of a recording, and the digest of all of it."""
+
+    note: str
+    source_digest: bytes
 
 
 def add(models: GalleryModels, recordings: Sequence[Recording]) -> Enrolled:
@@ -47,22 +63,30 @@ def add(models: GalleryModels, recordings: Sequence[Recording]) -> Enrolled:
     method, spool = models.stored_method(), Spool[tuple[str, int]]()
     failures: dict[int, Failure] = {}
     digests: dict[int, bytes] = {}
+    trimmings: dict[int, _Trimming | None] = {}
     for n, result in enumerate(models.pool.map(partial(attempt, partial(_analyse, method)), recordings, "Enrolling")):
         if isinstance(result, Failure):
             failures[n] = result
         else:
             digests[n], spool["flac", n], spool["rows", n] = result.digest, result.flac, result.statistics.to_bytes()
+            trimmings[n] = result.trimming
 
     added: dict[int, set[int]] = {}
+    notes: list[checks.Finding] = []
     with models.changing() as (db, trainer, new_audio):
         _require_room(db, recordings)
         for n, digest in digests.items():
             recording, owner = recordings[n], catalogue.owner(db, digest)
+            if trimming := trimmings[n]:
+                recording = replace(recording, text=None)  # The transcript is of all the voices.
+                owner = owner or catalogue.owner(db, trimming.source_digest)
             if owner is None:
                 statistics = ClipStatistics.from_bytes(spool["rows", n], method.layout)
                 speaker, stored = catalogue.insert(db, recording, digest, float(statistics.seconds.sum(dtype=float)))
                 added.setdefault(speaker, set()).add(stored)
                 new_audio[stored] = spool["flac", n]
+                if trimming:
+                    notes.append(checks.Finding("trimmed", str(recording.speaker), trimming.note, stored))
                 if trainer.method.fingerprint == method.fingerprint:  # Another program may have switched the method.
                     trainer.add_statistics(stored, statistics)
             elif owner == recording.speaker:
@@ -73,7 +97,7 @@ def add(models: GalleryModels, recordings: Sequence[Recording]) -> Enrolled:
         if changed := {speaker: new for speaker, new in added.items() if new}:
             trainer.update(list(changed), grown=True)
         speakers = [found for speaker in added for found in catalogue.speakers(db, speaker)]
-        notes = list(checks.outliers(db, trainer, changed))
+        notes += checks.outliers(db, trainer, changed)
     count = sum(map(len, changed.values()))
     return Enrolled(
         speakers, count, len(recordings) - len(failures) - count, [failures[n] for n in sorted(failures)], notes
@@ -87,8 +111,30 @@ def _require_room(db: Database, recordings: Sequence[Recording]) -> None:
 
 def _analyse(method: Method, recording: Recording) -> _Analysed:
     """The statistics come from the audio as it will be stored, so that a rebuild gives the same models."""
-    stored = Recording(flac := encode_flac(_limited(recording.blocks())))
-    return _Analysed(flac, catalogue.audio_digest(stored), method.extract(method.front_end.clips(stored.blocks())))
+    with rereadable(recording) as recording:
+        whole = Recording(flac := encode_flac(_limited(recording.blocks())))
+        screening, digest = Screening(method, whole), catalogue.audio_digest(whole)
+        statistics = method.extract(screening.clips())
+        if not (voices := screening.voices()):
+            return _Analysed(flac, digest, statistics)
+        if main_voice.main_share(voices) < main_voice.DOMINANT:
+            raise AudioError(_refusal(recording, voices))
+    kept = Recording(flac := main_voice.spliced(whole, main_voice.main_spans(voices)))
+    statistics = method.extract(method.front_end.clips(kept.blocks()))
+    note = (
+        f"{recording.name} holds {len(voices)} voices, so only the main one was enrolled as {recording.speaker} "
+        f"({main_voice.describe(recording, voices[:1])}). Left out: {main_voice.describe(recording, voices[1:])}."
+    )
+    return _Analysed(flac, catalogue.audio_digest(kept), statistics, _Trimming(note, digest))
+
+
+def _refusal(recording: Recording, voices: Sequence[Voice]) -> str:
+    cause = f"it holds {len(voices)} voices, and none has two thirds of the speech"
+    if channels := main_voice.channels_of(recording, voices):
+        numbered = sorted(zip(voices, channels, strict=True), key=lambda pair: pair[0].number)
+        places = (f"voice {voice.number} for {voice.seconds:.0f} s on channel {n}" for voice, n in numbered)
+        return f"{cause} ({', '.join(places)}); choose the person's channel with --channel"
+    return f"{cause} ({main_voice.describe(recording, voices)}); enrol a passage in which only that person speaks"
 
 
 def _limited(blocks: Iterable[Sound]) -> Iterator[Sound]:

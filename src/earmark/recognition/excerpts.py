@@ -1,10 +1,12 @@
 """Going back to parts of a recording, once a first pass has found who speaks when."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,14 @@ from earmark.audio.files import seekable
 from earmark.audio.frames import unreadable
 from earmark.corpus import Recording
 from earmark.diarization import Span
+
+_EXCERPT_SECONDS = 6.0  # This much is held, and analysed, at once.
+
+
+def shortened(spans: Iterable[Span]) -> list[Span]:
+    """The same time, in spans that are short enough for `excerpts`."""
+    cuts = (np.linspace(start, end, 1 + math.ceil((end - start) / _EXCERPT_SECONDS)) for start, end in spans)
+    return [Span(*pair) for times in cuts for pair in pairwise(times.tolist())]
 
 
 def excerpts(blocks: Iterable[Sound], spans: Sequence[Span]) -> Iterator[Sound]:

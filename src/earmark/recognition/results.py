@@ -41,7 +41,8 @@ class Candidate:
 class Match(Result):
     """The answer of `identify`. `probability` is that of the best candidate, whether or not they are named.
 
-    `speaker` is None for a stranger, here and among `others`, who are the further people who clearly speak.
+    Where several people speak, `speaker` and the candidates are for the main voice, and `others` has one entry for each
+    further person, by how much they say. A stranger is None in both.
     """
 
     speaker: str | None

@@ -1,17 +1,13 @@
 """Between diarisation and recognition: the diariser that goes with a method, and the statistics of its voices."""
 
-import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, pairwise
 from typing import TypeVar
-
-import numpy as np
 
 from earmark.corpus import Recording
 from earmark.diarization import Diarizer, Span, load_diarizer
 from earmark.features import MIN_SPEECH
 from earmark.neural.model_file import ModelPath
-from earmark.recognition.excerpts import excerpts
+from earmark.recognition.excerpts import excerpts, shortened
 from earmark.recognition.method import Method
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.speech import SpeechStatistics, Window
@@ -19,7 +15,6 @@ from earmark.recognition.speech import SpeechStatistics, Window
 Key = TypeVar("Key", bound=Hashable)
 
 _SAMPLE_SECONDS = 30.0  # More speech than this hardly changes a decision.
-_EXCERPT_SECONDS = 6.0  # This much is analysed at once.
 
 
 def diarizer_for(method: Method, model: ModelPath = None, *, unasked: bool = False) -> Diarizer:
@@ -54,9 +49,8 @@ def voice_windows(
 
 def _sample(spans: Iterable[Span]) -> list[Span]:
     """The longest excerpts of some spans, which are the least likely to hold anyone else, up to `_SAMPLE_SECONDS`."""
-    cuts = (np.linspace(start, end, 1 + math.ceil((end - start) / _EXCERPT_SECONDS)).tolist() for start, end in spans)
     chosen, seconds = [], 0.0
-    for start, end in sorted(chain.from_iterable(map(pairwise, cuts)), key=lambda span: span[0] - span[1]):
+    for start, end in sorted(shortened(spans), key=lambda span: span[0] - span[1]):
         if seconds >= _SAMPLE_SECONDS or end - start < MIN_SPEECH:
             break
         chosen.append(Span(start, end))
