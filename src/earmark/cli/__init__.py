@@ -10,7 +10,20 @@ from typing import Annotated
 
 import typer
 
-from earmark.cli import align, asking, evaluate, explain, keeping, listen, models, reproduce, research, serve, timeline
+from earmark.cli import (
+    align,
+    archive,
+    asking,
+    evaluate,
+    explain,
+    keeping,
+    listen,
+    models,
+    reproduce,
+    research,
+    serve,
+    timeline,
+)
 from earmark.cli.output import Notes, note
 from earmark.errors import EarmarkError, UsageError
 
@@ -52,6 +65,14 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         serve.serve,
         models.models,
     ],
+    "Name and search a pile of recordings": [
+        archive.discover,
+        archive.sample,
+        archive.search,
+        archive.archive,
+        archive.move,
+        archive.drop,
+    ],
     "Keep a gallery": [
         keeping.list_,
         keeping.remove,
@@ -61,6 +82,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         keeping.configure,
         keeping.train,
         keeping.export,
+        keeping.backup,
     ],
     "Research": [evaluate.evaluate, research.background, reproduce.reproduce, align.align],
 }

@@ -20,6 +20,11 @@ def enroll(
     gallery: o.GalleryPath,
     sources: o.Sources,
     speaker: Annotated[str | None, typer.Option(help="Whose voice it is. Default: by subfolder or list.")] = None,
+    start: Annotated[str | None, typer.Option(metavar="T", help="Where the passage begins: seconds or mm:ss.")] = None,
+    end: Annotated[str | None, typer.Option(metavar="T", help="Where the passage ends.")] = None,
+    segments: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Enrol everyone whom this transcript or RTTM names.")
+    ] = None,
     method: Annotated[str, typer.Option(help=o.METHOD_HELP)] = "auto",
     preset: o.Preset = None,
     components: o.Components = None,
@@ -34,11 +39,11 @@ def enroll(
     as_csv: o.Csv = False,
 ) -> None:
     """Add people, or more audio for someone. Creates the gallery."""
-    from earmark.corpus import recordings
     from earmark.gallery import Gallery
+    from earmark.gallery.sources import to_enrol, without_spare_failures
 
     require_one_format(as_json, as_csv)  # before anything is stored
-    found = recordings(sources, speaker=speaker, channel=o.channel_of(channel), track=track, labelled=True)
+    found = to_enrol(sources, speaker, o.channel_of(channel), track, start, end, segments)
     with o.working(jobs, cluster) as pool:
         opened = Gallery(
             gallery,
@@ -51,6 +56,7 @@ def enroll(
             pool=pool,
         )
         enrolled = opened.enroll_all(found)
+    enrolled = without_spare_failures(enrolled, found) if segments else enrolled
     show_enrolled(enrolled, as_json, as_csv)
     repeats = f", {enrolled.repeats} there already" if enrolled.repeats else ""
     note(f"{gallery} ({opened.method}): {enrolled.added} added{repeats}, {len(enrolled.failures)} failed.")
@@ -79,7 +85,7 @@ def list_(
     if name is not None:
         show(
             map(asdict, opened.recordings(name)),
-            dict.fromkeys(["id", "path", "speech_seconds"]),
+            dict.fromkeys(["id", "path", "speech_seconds", "start", "end", "added"]),
             as_json,
             as_csv,
         )
@@ -95,7 +101,7 @@ def remove(
     recording: Annotated[int | None, typer.Option(metavar="ID", help="Only this one; `list` shows ids.")] = None,
     model: o.Model = None,
 ) -> None:
-    """Erase a person's audio, models and name."""
+    """Erase a person's audio, models and name, and their turns and words in the archive."""
     with o.working(None) as pool:
         o.existing(gallery, model, pool).remove(name, recording)
     note(f"Removed {name}." if recording is None else f"Removed recording {recording} of {name}.")
@@ -130,6 +136,12 @@ def export(
     with o.working(1) as pool:
         listed = o.existing(gallery, pool=pool).export(folder)
     note(f"Wrote {listed} and the audio that it lists.")
+
+
+def backup(gallery: o.GalleryPath, file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file.")]) -> None:
+    """Write a consistent copy of a gallery, even while it is in use."""
+    o.existing(gallery).backup(file)
+    note(f"Wrote {file}.")
 
 
 def configure(

@@ -12,7 +12,7 @@ from earmark.backend import FALSE_ACCEPT, require_rate
 from earmark.corpus import Recording, recordings
 from earmark.errors import ListError, NoSpeechError
 from earmark.gallery import Gallery
-from earmark.gallery.gallery import FilePath
+from earmark.gallery.sources import FilePath
 from earmark.methods import CLASSIFIERS
 from earmark.neural import require_model
 from earmark.parallel import Pool

@@ -1,5 +1,6 @@
 """The table in which a gallery's file keeps its models, and the holding back of changes until they are committed."""
 
+import copy
 import threading
 from collections.abc import Iterator, MutableMapping
 from tempfile import SpooledTemporaryFile
@@ -89,6 +90,12 @@ class Cache(MutableMapping[str, bytes]):
     def clear(self) -> None:
         """Drop everything, without reading it."""
         self._cleared, self._written = True, Spool()
+
+    def on(self, db: Database) -> "Cache":
+        """The same changes, over the table as a later transaction reads it."""
+        later = copy.copy(self)
+        later._db = db
+        return later
 
     def flush(self) -> None:
         """Write the changes to the table, in the transaction that is open."""

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -30,12 +31,18 @@ class Speaker:
 
 @dataclass(frozen=True)
 class Stored:
-    """One enrolled recording."""
+    """One enrolled recording. `start` and `end` are its span of the file at `path`, in seconds, where one was chosen.
+
+    `added` is when it was enrolled, in ISO 8601, or None if a gallery of format 1 did not note that.
+    """
 
     id: int
     speaker: str
     path: str
     speech_seconds: float
+    start: float | None = None
+    end: float | None = None
+    added: str | None = None
 
 
 @dataclass(frozen=True)
@@ -60,11 +67,13 @@ class StoredRecording(Recording):
 class Recordings(Mapping[int, Mapping[int, Recording]]):
     """A gallery's recordings by speaker's id and then their own id, read when asked for.
 
-    `new_audio` holds the FLAC of those that are not in the table `audio` yet.
+    `new_audio` holds the FLAC of those that are not in the table `audio` yet. Speakers whose models are stale are
+    listed only `with_stale`, so that other changes need not wait for those models to be made.
     """
 
-    def __init__(self, db: Database, new_audio: Mapping[int, bytes]) -> None:
+    def __init__(self, db: Database, new_audio: Mapping[int, bytes], *, with_stale: bool) -> None:
         self._db, self._new_audio = db, new_audio
+        self._listed = "FROM speakers WHERE " + ("true" if with_stale else "stale IS NULL")
 
     def __getitem__(self, speaker: int) -> Mapping[int, Recording]:
         if not (found := recordings(self._db, speaker)):
@@ -73,13 +82,13 @@ class Recordings(Mapping[int, Mapping[int, Recording]]):
         return {r.id: replace(r, flac=partial(new.__getitem__, r.id)) if r.id in new else r for r in found}
 
     def __contains__(self, speaker: object) -> bool:
-        return bool(self._db.value("SELECT 1 FROM speakers WHERE id = ?", speaker))
+        return bool(self._db.value(f"SELECT 1 {self._listed} AND id = ?", speaker))
 
     def __iter__(self) -> Iterator[int]:
-        return iter(names(self._db))
+        return (speaker for (speaker,) in self._db.rows(f"SELECT id {self._listed} ORDER BY id"))
 
     def __len__(self) -> int:
-        return int(self._db.value("SELECT count(*) FROM speakers"))
+        return int(self._db.value(f"SELECT count(*) {self._listed}"))
 
 
 def advice(seconds: float) -> str:
@@ -92,6 +101,16 @@ def advice(seconds: float) -> str:
 def names(db: Database) -> dict[int, str]:
     """The speakers' names by id, in the order of enrolment."""
     return dict(db.execute("SELECT id, name FROM speakers ORDER BY id"))
+
+
+def stale(db: Database) -> list[int]:
+    """The speakers whose recordings the archive has changed since their models were made."""
+    return [speaker for (speaker,) in db.rows("SELECT id FROM speakers WHERE stale ORDER BY id")]
+
+
+def now() -> str:
+    """The date and time, as a gallery stores them."""
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def speaker_id(db: Database, name: str) -> int:
@@ -115,8 +134,9 @@ def speakers(db: Database, only: int | None = None) -> list[Speaker]:
 
 def stored(db: Database, name: str) -> list[Stored]:
     """A speaker's recordings, as `earmark list` shows them."""
-    query = "SELECT id, ?, path, round(speech_seconds, 2) AS speech_seconds FROM recordings WHERE speaker = ?"
-    return [Stored(*row) for row in db.execute(f"{query} ORDER BY id", (speaker_name(name), speaker_id(db, name)))]
+    query = """SELECT id, ?, path, round(speech_seconds, 2) AS speech_seconds, start, end, added FROM recordings
+        WHERE speaker = ? ORDER BY id"""
+    return [Stored(*row) for row in db.execute(query, (speaker_name(name), speaker_id(db, name)))]
 
 
 def recordings(db: Database, speaker: int) -> list[StoredRecording]:
@@ -141,8 +161,8 @@ def insert(db: Database, recording: Recording, digest: bytes, speech_seconds: fl
     db.execute("INSERT OR IGNORE INTO speakers (name) VALUES (?)", (recording.speaker,))
     speaker = db.value("SELECT id FROM speakers WHERE name = ?", recording.speaker)
     labels = recording.name, recording.session, recording.group, recording.text, recording.gender
-    values = speaker, digest, *labels, speech_seconds
-    db.execute("INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", values)
+    values = speaker, digest, *labels, speech_seconds, recording.start, recording.end, now()
+    db.execute("INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
     return speaker, db.value("SELECT last_insert_rowid()")
 
 

@@ -38,8 +38,9 @@ _PRAGMAS = (
 )
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(["name", "path"], str),
-    **dict.fromkeys(["session", "copies", "text", "gender"], str | None),
-    **dict.fromkeys(["flac", "data", "digest"], bytes),
+    **dict.fromkeys(["session", "copies", "text", "gender", "added"], str | None),
+    **dict.fromkeys(["flac", "data", "digest", "opus", "spans"], bytes),
+    **dict.fromkeys(["start", "end"], float | None),
     "speech_seconds": float,
 }
 
@@ -79,6 +80,17 @@ class Database(sqlite3.Connection):
         """The first cell of the result, or None."""
         row = self.execute(query, parameters).fetchone()
         return row[0] if row else None
+
+    def rows(self, query: str, *parameters: object) -> list[Any]:
+        """All rows of a result that may be long, without the check of their types, which would take most time."""
+        cursor = self.cursor()
+        cursor.row_factory = None
+        return cursor.execute(query, parameters).fetchall()
+
+    def insert(self, table: str, **values: object) -> int:
+        """Add a row, and return its id."""
+        query = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
+        return self.execute(query, tuple(values.values())).lastrowid or 0
 
     def close(self) -> None:
         """Close the connection, once no other thread is using it."""

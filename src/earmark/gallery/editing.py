@@ -25,7 +25,8 @@ def rename(db: Database, name: str, new_name: str) -> None:
     speaker, new_name = catalogue.speaker_id(db, name), speaker_name(new_name)
     if db.value("SELECT 1 FROM speakers WHERE name = ? AND id != ?", new_name, speaker):
         raise GalleryError(f"{new_name} is enrolled already; choose another name, or merge the two")
-    db.execute("UPDATE speakers SET name = ? WHERE id = ?", (new_name, speaker))
+    db.execute("UPDATE speakers SET name = ?, provisional = NULL WHERE id = ?", (new_name, speaker))
+    _confirm_samples(db, speaker)
 
 
 def merge(db: Database, trainer: Trainer, name: str, into: str) -> None:
@@ -34,5 +35,20 @@ def merge(db: Database, trainer: Trainer, name: str, into: str) -> None:
     if source == target:
         raise UsageError("name two different speakers to merge")
     db.execute("UPDATE recordings SET speaker = ? WHERE speaker = ?", (target, source))
+    db.execute("UPDATE voices SET speaker = ? WHERE speaker = ?", (target, source))
+    db.execute("UPDATE OR IGNORE rejections SET speaker = ? WHERE speaker = ?", (target, source))
+    db.execute(
+        "DELETE FROM rejections WHERE speaker = ?1 AND voice IN (SELECT id FROM voices WHERE speaker = ?1)", [target]
+    )
     db.execute("DELETE FROM speakers WHERE id = ?", (source,))
-    trainer.update([target])
+    _confirm_samples(db, target)
+    if target in trainer.recordings:  # Otherwise their models are stale, and are made at their next use.
+        trainer.update([target])
+
+
+def _confirm_samples(db: Database, speaker: int) -> None:
+    """The user has said whose the speaker's samples are, so the voices that gave them stay with that person."""
+    query = (
+        "UPDATE voices SET confirmed = 1, probability = 1 WHERE id IN (SELECT voice FROM recordings WHERE speaker = ?)"
+    )
+    db.execute(query, (speaker,))

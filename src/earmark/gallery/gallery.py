@@ -1,23 +1,22 @@
 """The public face of a gallery."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from earmark.audio import AudioInput
 from earmark.backend import FALSE_ACCEPT, require_rate
-from earmark.corpus import Recording, recordings, speaker_name
+from earmark.corpus import Recording, speaker_name
 from earmark.errors import GalleryError, ModelError, UsageError
 from earmark.gallery import catalogue, checks, editing, enrolling, store
+from earmark.gallery.archive import Archive, Discovered, corrections, discovery, erasing
 from earmark.gallery.catalogue import Speaker, Stored
 from earmark.gallery.checks import Finding
 from earmark.gallery.database import log
 from earmark.gallery.enrolling import Enrolled
 from earmark.gallery.export import export
 from earmark.gallery.models import GalleryModels
+from earmark.gallery.sources import Channel, FilePath, Source, Sources, Time, expand, to_enrol, without_spare_failures
 from earmark.neural.model_file import ModelPath
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.background import Background, shipped
@@ -26,16 +25,13 @@ from earmark.recognition.method import checked
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Failure, Match, Verification, attempt
 from earmark.recognition.settings import MethodSettings
+from earmark.transcripts import Transcript
 
 if TYPE_CHECKING:
     from earmark.explain import Explanation
     from earmark.timeline import Stream, Turn
 
 R = TypeVar("R")
-FilePath = str | os.PathLike[str]
-Source = AudioInput | Recording
-Sources = Source | Iterable[Source]
-Channel = int | Literal["each"] | None
 
 
 class Gallery:
@@ -43,6 +39,7 @@ class Gallery:
 
     `method`, `preset`, `components`, `classes` and `background` set up a new gallery; `train` changes them.
     `model` names the neural model's file. Bulk work runs on `jobs` threads, or on `pool`.
+    `archive` holds the recordings that `discover` has added.
     """
 
     def __init__(
@@ -62,6 +59,7 @@ class Gallery:
         self.pool = pool or Pool(jobs)
         self._file = store.GalleryFile(path)
         self._models, self.path = GalleryModels(self._file, model, self.pool), self._file.path
+        self.archive = Archive(self._models)
         own = _read_background(background)
         if not self._file.exists:
             if not create:
@@ -102,9 +100,20 @@ class Gallery:
             raise GalleryError(f"{self.path}: nobody is enrolled yet; enrol a speaker first")
         return recognizer
 
-    def enroll(self, name: str, sources: Sources, *, channel: Channel = None, track: int | None = None) -> Enrolled:
+    def enroll(
+        self,
+        name: str,
+        sources: Sources,
+        *,
+        channel: Channel = None,
+        track: int | None = None,
+        start: Time = None,
+        end: Time = None,
+    ) -> Enrolled:
         """Add a person, or more audio for them. Raises if none of it can be used, and logs any that cannot."""
-        enrolled = self.enroll_all(sources, speaker=speaker_name(name), channel=channel, track=track)
+        enrolled = self.enroll_all(
+            sources, speaker=speaker_name(name), channel=channel, track=track, start=start, end=end
+        )
         if enrolled.failures and not enrolled.speakers:
             raise enrolled.failures[0].exception()
         for message in [failure.exception() for failure in enrolled.failures] + [n.message for n in enrolled.notes]:
@@ -112,12 +121,44 @@ class Gallery:
         return enrolled
 
     def enroll_all(
-        self, sources: Sources, *, speaker: str | None = None, channel: Channel = None, track: int | None = None
+        self,
+        sources: Sources,
+        *,
+        speaker: str | None = None,
+        channel: Channel = None,
+        track: int | None = None,
+        start: Time = None,
+        end: Time = None,
+        segments: FilePath | Transcript | None = None,
     ) -> Enrolled:
-        """Add everyone in folders or lists, in one transaction. Recordings that fail are returned, not raised."""
-        found = _expand(sources, speaker=speaker, channel=channel, track=track, labelled=True)
+        """Add everyone in folders or lists, in one transaction. Recordings that fail are returned, not raised.
+
+        `start` and `end` choose a passage of one recording. `segments` is a transcript, whose named speakers are added.
+        """
+        found = to_enrol(sources, speaker, channel, track, start, end, segments)
         self._models.upgrade()
-        return enrolling.add(self._models, found)
+        enrolled = enrolling.add(self._models, found)
+        self.archive.catch_up()
+        return enrolled if segments is None else without_spare_failures(enrolled, found)
+
+    def discover(
+        self,
+        sources: Sources,
+        *,
+        segments: FilePath | Transcript | None = None,
+        channel: Channel = None,
+        track: int | None = None,
+        progress: Callable[[float], None] | None = None,
+    ) -> Discovered:
+        """Add recordings to the archive, and link their voices to each other and to enrolled people.
+
+        `segments` is a transcript or a folder of them; by default, any that lies beside a file is used. `progress` is
+        told how many seconds of the current recording have been read, and may raise to stop. Failures are returned.
+        """
+        found = expand(sources, channel=channel, track=track)
+        self._models.upgrade()
+        transcripts = segments if segments is None or isinstance(segments, Transcript) else Path(segments)
+        return discovery.discover(self._models, found, transcripts, progress)
 
     def identify(
         self,
@@ -202,9 +243,12 @@ class Gallery:
             return catalogue.stored(db, name)
 
     def remove(self, name: str, recording: int | None = None) -> None:
-        """Erase a person, or one of their recordings, and refit whatever was pooled from that audio."""
+        """Erase a person, or one of their recordings, and refit whatever was pooled from that audio.
+
+        A person is erased from the archive too, with their turns and words.
+        """
         with self._file.writing(erasing=True) as db:
-            editing.remove(db, self._models, name, recording)
+            erasing.remove(db, self._models, name, recording)
         self._upgrade_if_possible()
 
     def rename(self, name: str, new_name: str) -> None:
@@ -218,6 +262,16 @@ class Gallery:
         with self._models.changing() as (db, trainer, _):
             editing.merge(db, trainer, name, into)
         self._upgrade_if_possible()
+
+    def move(self, recording: int, to: str | None = None) -> str:
+        """Give an enrolled recording to any name, new or not, or else to a new `Speaker N`. Returns the name."""
+        name = corrections.move_enrolled(self._models, recording, to)
+        self.archive.catch_up()
+        return name
+
+    def backup(self, path: FilePath) -> None:
+        """Write a consistent copy of the gallery to a new file, while others may be using it."""
+        self._file.backup(Path(path))
 
     def export(self, folder: FilePath) -> Path:
         """Write the audio to a new or empty folder. Returns the list there, which `enroll_all` reads."""
@@ -279,34 +333,15 @@ class Gallery:
     def _each(
         self, work: Callable[[Recording], R], sources: Sources, channel: Channel, track: int | None, stage: str
     ) -> Iterator[R | Failure]:
-        return self.pool.map(partial(attempt, work), _expand(sources, channel=channel, track=track), stage)
+        return self.pool.map(partial(attempt, work), expand(sources, channel=channel, track=track), stage)
 
 
 def _read_background(path: FilePath | None) -> Background | None:
     return checked(Background.read(path)) if path else None
 
 
-def _expand(
-    sources: Sources,
-    *,
-    speaker: str | None = None,
-    channel: Channel = None,
-    track: int | None = None,
-    labelled: bool = False,
-) -> list[Recording]:
-    pair = isinstance(sources, tuple) and len(sources) == 2 and isinstance(sources[1], Real)
-    single = pair or isinstance(sources, str | bytes) or hasattr(sources, "read") or hasattr(sources, "shape")
-    listed: list[Any] = list(sources) if isinstance(sources, Iterable) and not single else [sources]
-    if not listed:
-        raise UsageError("no recordings were given")
-    for source in listed:
-        if not isinstance(source, str | os.PathLike | bytes | tuple | Recording) and not hasattr(source, "read"):
-            raise UsageError(f"give a path, a binary file, or (samples, rate); not {type(source).__name__} alone")
-    return recordings(listed, speaker=speaker, channel=channel, track=track, labelled=labelled)
-
-
 def _one(work: Callable[[Recording], R], source: Source, channel: int | None, track: int | None) -> R:
-    recording, *more = _expand(source, channel=channel, track=track)
+    recording, *more = expand(source, channel=channel, track=track)
     if more:
         raise UsageError(f"that is {1 + len(more)} recordings, and this takes one; the `_all` methods take many")
     with one_blas_thread():

@@ -23,6 +23,7 @@ from earmark.recognition.settings import MethodSettings
 from earmark.recognition.trainer import Trainer
 
 _RETRY = 1.0  # Creating a gallery and enrolling into it, within this many seconds, make one try at the download.
+_NONE_STALE = "UPDATE speakers SET stale = NULL WHERE stale"
 WEAKER_METHOD = (
     "This gallery uses the weaker builtin method, because the neural model could not be downloaded, so it often fails "
     "to know its own people. Enrol again or run `earmark train` while online, and it moves up to fusion."
@@ -91,10 +92,13 @@ class GalleryModels:
             log.info("The neural model is here, so the gallery moves up to fusion.")
             self.train(best, None, reanalyse=False)
 
-    def trainer(self, db: Database, cache: Cache, new_audio: Mapping[int, bytes] | None = None) -> Trainer:
+    def trainer(
+        self, db: Database, cache: Cache, new_audio: Mapping[int, bytes] | None = None, *, with_stale: bool = False
+    ) -> Trainer:
         """The trainer of the gallery as `db` has it. `new_audio` is that of recordings still being added, by id."""
         method = self.method(self.settings(db), self.background(db))
-        return Trainer(method, catalogue.Recordings(db, {} if new_audio is None else new_audio), cache, self.pool)
+        recordings = catalogue.Recordings(db, {} if new_audio is None else new_audio, with_stale=with_stale)
+        return Trainer(method, recordings, cache, self.pool)
 
     @contextmanager
     def changing(self) -> Iterator[tuple[Database, Trainer, Spool[int]]]:
@@ -114,11 +118,12 @@ class GalleryModels:
             if background:
                 store.set_setting(db, "background", background.data)
             store.set_setting(db, "recipe", settings.as_json())
-            trainer = self.trainer(db, cache := Cache(db))
+            trainer = self.trainer(db, cache := Cache(db), with_stale=True)
             if reanalyse or not trainer.fresh:
                 self._rebuild(db, trainer)
             else:
-                trainer.update()
+                trainer.update(catalogue.stale(db))
+            db.execute(_NONE_STALE)
             cache.flush()
 
     def refit_after_erasing(self, db: Database, recordings: list[int], changed: list[int]) -> None:
@@ -145,15 +150,19 @@ class GalleryModels:
             self.stored_method()
             with self.file.reading() as db:
                 revision, unsaved = store.setting(db, "revision"), self._unsaved
-                trainer = self.trainer(db, cache := unsaved[1] if unsaved and unsaved[0] == revision else Cache(db))
-                if not self.file.writable and not trainer.fresh:
-                    self._refresh(db, trainer)
-                    self._unsaved = revision, cache
-                if trainer.fresh:
+                in_memory = unsaved[1].on(db) if unsaved and unsaved[0] == revision else None
+                trainer = self.trainer(db, cache := Cache(db) if in_memory is None else in_memory, with_stale=True)
+                ready = in_memory is not None or (trainer.fresh and not catalogue.stale(db))
+                if not ready and not self.file.writable:
+                    self._complete(db, trainer)
+                    ready, self._unsaved = True, (revision, cache)
+                if ready:
                     yield db, trainer
                     return
-            with self.changing():
-                pass
+            with self.file.writing() as db:
+                self._complete(db, self.trainer(db, cache := Cache(db), with_stale=True))
+                db.execute(_NONE_STALE)
+                cache.flush()
 
     def recognizer(self) -> Recognizer:
         """The enrolled speakers as they stand now, who may be none."""
@@ -189,6 +198,12 @@ class GalleryModels:
             if trainer.recordings:
                 log.info("Rebuilding the gallery's models from its audio.")
             self._rebuild(db, trainer)
+
+    def _complete(self, db: Database, trainer: Trainer) -> None:
+        """Bring all models up to date, including those that the archive has left to be made at their first use."""
+        if trainer.fresh and (stale := catalogue.stale(db)):
+            trainer.update(stale)
+        self._refresh(db, trainer)
 
     def _rebuild(self, db: Database, trainer: Trainer) -> None:
         for speaker, name in catalogue.names(db).items():

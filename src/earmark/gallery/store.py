@@ -3,28 +3,17 @@
 import os
 import secrets
 import sqlite3
+import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from earmark.errors import GalleryError
+from earmark.gallery import schema
 from earmark.gallery.database import FOREIGN, Database, code, connect, log
 
 APPLICATION_ID = 0x4561726D  # "Earm"
-VERSION = 1
-
-TRUTH = {
-    "settings": "(key TEXT PRIMARY KEY, value NOT NULL)",
-    "speakers": "(id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE)",
-    "recordings": """(
-        id INTEGER PRIMARY KEY AUTOINCREMENT, speaker INTEGER NOT NULL REFERENCES speakers ON DELETE CASCADE,
-        digest BLOB NOT NULL UNIQUE, path TEXT NOT NULL, session TEXT, copies TEXT, text TEXT, gender TEXT,
-        speech_seconds REAL NOT NULL)""",
-    "audio": "(recording INTEGER PRIMARY KEY REFERENCES recordings ON DELETE CASCADE, flac BLOB NOT NULL)",
-}
-_CACHE = "CREATE TABLE IF NOT EXISTS cache (key TEXT PRIMARY KEY, data BLOB NOT NULL)"
-_EARLIER_CACHE = "evidence", "profiles", "pooled"
 
 
 class GalleryFile:
@@ -59,11 +48,8 @@ class GalleryFile:
         with self._connect() as db, db.transaction(write=True):
             if db.value("SELECT count(*) FROM sqlite_master"):
                 return
-            for name, columns in TRUTH.items():
-                db.execute(f"CREATE TABLE {name} {columns}")
-            db.execute("CREATE INDEX recordings_by_speaker ON recordings (speaker)")
+            schema.create(db)
             db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            db.execute(f"PRAGMA user_version = {VERSION}")
             set_setting(db, "recipe", method)
             if background:
                 set_setting(db, "background", background)
@@ -74,6 +60,7 @@ class GalleryFile:
         """A transaction that only reads. A commit waits for it, and new readers for that commit, so keep it short."""
         with self._connect() as db, db.transaction(write=False):
             self._check(db)
+            schema.view_as_current(db)
             yield db
 
     @contextmanager
@@ -82,9 +69,7 @@ class GalleryFile:
         with self._connect() as db:
             with db.transaction(write=True):
                 self._check(db)
-                for table in _EARLIER_CACHE:
-                    db.execute(f"DROP TABLE IF EXISTS {table}")
-                db.execute(_CACHE)
+                schema.migrate(db)
                 set_setting(db, "revision", stamp())
                 if erasing:  # This is noted in the file, so that after a crash the next writer sweeps.
                     set_setting(db, "unswept", stamp())
@@ -92,6 +77,23 @@ class GalleryFile:
                 yield db
             if unswept:
                 self._sweep(db, unswept)
+
+    def backup(self, target: Path) -> None:
+        """Write a consistent copy to a new file, which appears only once it is whole. Readers go on meanwhile."""
+        try:
+            if target.exists():
+                raise GalleryError(f"{target}: exists, and a backup overwrites nothing; name a new file")
+            with tempfile.TemporaryDirectory(prefix=f".{target.name[:40]}-", dir=target.parent) as folder:
+                copy = Path(folder, "partial").absolute()
+                copy.touch(0o600)
+                # A write lock keeps commits, and so new readers, from queueing behind this long read.
+                with self._connect() as lock, self._connect() as db, lock.transaction(write=self.writable):
+                    db.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(copy),))
+                with copy.open("r+b") as file:
+                    os.fsync(file.fileno())
+                copy.rename(target)
+        except OSError as error:
+            raise GalleryError(f"{target}: cannot write a backup there ({error.strerror}); name another") from error
 
     def mend(self) -> None:
         """If only the cache's pages are damaged, rewrite the file without it."""
@@ -112,7 +114,7 @@ class GalleryFile:
         # A write lock keeps commits, and so new readers, from queueing behind this long read.
         with db.transaction(write=True):
             self._check(db)
-            if not all(_intact(db, table) for table in TRUTH) or db.value("PRAGMA foreign_key_check"):
+            if not all(_intact(db, table) for table in schema.truth(db)) or db.value("PRAGMA foreign_key_check"):
                 raise GalleryError(
                     f"{self.path}: its labels or audio are damaged; restore a backup, or try `earmark export`"
                 )
@@ -133,7 +135,7 @@ class GalleryFile:
     def _check(self, db: Database) -> None:
         if db.value("PRAGMA application_id") != APPLICATION_ID:
             raise GalleryError(f"{self.path}: {FOREIGN}")
-        if (version := db.value("PRAGMA user_version")) > VERSION:
+        if (version := schema.version(db)) > schema.VERSION:
             raise GalleryError(f"{self.path}: has format {version}, from a newer earmark; upgrade earmark")
 
 
@@ -153,10 +155,10 @@ def set_setting(db: Database, key: str, value: str | bytes | float) -> None:
 
 
 def _copy_truth(db: Database, copy: sqlite3.Connection) -> None:
-    query = f"SELECT sql FROM sqlite_master WHERE sql NOT NULL AND tbl_name IN {tuple(TRUTH)} ORDER BY type DESC"
+    query = f"SELECT sql FROM sqlite_master WHERE sql NOT NULL AND tbl_name IN {schema.truth(db)} ORDER BY type DESC"
     for (statement,) in db.execute(query):
         copy.execute(statement)
-    for table in *TRUTH, "sqlite_sequence":
+    for table in *schema.truth(db), "sqlite_sequence":
         copy.execute(f"DELETE FROM {table}")
         rows = db.execute(f"SELECT * FROM {table}")
         copy.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows.description))})", rows)

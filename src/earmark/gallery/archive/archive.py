@@ -1,0 +1,98 @@
+"""The public face of a gallery's archive."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from earmark.audio import encode_flac, read
+from earmark.errors import GalleryError, ModelError
+from earmark.gallery import catalogue
+from earmark.gallery.archive import corrections, discovery, embeddings, erasing, queries
+from earmark.gallery.archive.results import ArchivedRecording, ArchivedTurn, Person, TalkTime
+from earmark.gallery.archive.samples import SAMPLE_SECONDS
+from earmark.gallery.database import Database, log
+from earmark.gallery.models import GalleryModels
+from earmark.recognition.voice_embedding import VoiceEmbedder
+
+_VOICES_AT_ONCE = 200  # A search reads this many voices in one transaction, so that no writer waits long for it.
+
+
+class Archive:
+    """The recordings that `Gallery.discover` has added. A `recording` here is the id of one of them."""
+
+    def __init__(self, models: GalleryModels) -> None:
+        self._models, self._file = models, models.file
+
+    def recordings(self) -> list[ArchivedRecording]:
+        """All recordings, in the order in which they were added."""
+        with self._file.reading() as db:
+            return queries.recordings(db)
+
+    def people(self) -> list[Person]:
+        """Everyone who is heard in the archive, with whoever speaks most first."""
+        with self._file.reading() as db:
+            return queries.people(db)
+
+    def search(
+        self, name: str | None = None, *, recording: int | None = None, words: str | None = None, segments: bool = False
+    ) -> list[ArchivedTurn]:
+        """The turns, by recording and time: all, or one person's, one recording's, or those that hold `words`.
+
+        With `segments`, a turn gives a row for each segment of its transcript, as subtitles need.
+        """
+        with self._file.reading() as db:
+            voices = queries.voices(db, *_chosen(db, name, recording))
+        found = []
+        for start in range(0, len(voices), _VOICES_AT_ONCE):
+            with self._file.reading() as db:
+                found += queries.turns(db, voices[start : start + _VOICES_AT_ONCE], words, segments=segments)
+        return sorted(found, key=lambda turn: (turn.recording, turn.start))
+
+    def talk_time(self, name: str | None = None, *, recording: int | None = None) -> list[TalkTime]:
+        """How long each person, or one, speaks in each recording, or in one."""
+        with self._file.reading() as db:
+            return queries.talk_time(db, *_chosen(db, name, recording))
+
+    def sample(self, name: str) -> bytes:
+        """Some seconds of a speaker to listen to, as FLAC: the beginning of their first enrolled recording."""
+        with self._file.reading() as db:
+            flac = catalogue.flac(db, catalogue.stored(db, name)[0].id)
+        return encode_flac([read(flac, end=SAMPLE_SECONDS)])
+
+    def audio(self, recording: int) -> bytes | Path | None:
+        """A recording's audio: the gallery's copy as Ogg Opus, or else its file, or None if that has moved."""
+        with self._file.reading() as db:
+            return queries.audio(db, recording)
+
+    def move(self, turns: int | Iterable[int], to: str | None = None, *, whole_voice: bool = False) -> str:
+        """Say who really speaks the turns with these ids, or with `whole_voice` all that their voices say.
+
+        `to` is any name, new or not, or None for a new `Speaker N`. Returns the name.
+        """
+        turns = [turns] if isinstance(turns, int) else list(turns)
+        name = corrections.move_turns(self._models, turns, to, whole_voice=whole_voice)
+        self.catch_up()
+        return name
+
+    def drop(self, recording: int) -> None:
+        """Erase a recording from the archive. A provisional speaker who is heard nowhere else goes with it."""
+        with self._file.writing(erasing=True) as db:
+            erasing.drop(db, self._models, recording)
+
+    def catch_up(self) -> None:
+        """Find in past recordings whoever was enrolled since. Every enrolment and correction ends with this.
+
+        The change before it has been made, so a failure is only logged, and the next such change tries again.
+        """
+        try:
+            with self._file.reading() as db:
+                if not db.value("SELECT 1 FROM archive") or not embeddings.lacks_any(db):
+                    return
+            discovery.catch_up(self._models, VoiceEmbedder.using(self._models.stored_method().network))
+        except (ModelError, GalleryError) as error:
+            log.warning("The archive's past recordings are not updated yet: %s", error)
+
+
+def _chosen(db: Database, name: str | None, recording: int | None) -> tuple[int | None, int | None]:
+    if recording is not None:
+        queries.require(db, recording)
+    return None if name is None else catalogue.speaker_id(db, name), recording
