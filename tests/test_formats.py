@@ -19,7 +19,6 @@ from earmark.data import BACKGROUND
 from earmark.features import FRONT_END
 from earmark.gallery.catalogue import audio_digest
 from earmark.gallery.database import Database
-from earmark.gallery.store import TRUTH
 
 ROUNDS = int(os.environ.get("EARMARK_FUZZ", 40))
 
@@ -49,19 +48,16 @@ def test_a_gallery_of_format_1_opens(first_format, demo, tmp_path):
     assert best(gallery, demo, "LJ") == "LJ"
 
 
-def test_new_galleries_have_the_layout_of_format_1(first_format, enrolled_file):
-    for query in (
-        "PRAGMA application_id",
-        "PRAGMA user_version",
-        f"SELECT sql FROM sqlite_master WHERE tbl_name IN {tuple(TRUTH)} ORDER BY name",
-    ):
+def test_a_migrated_gallery_has_the_layout_of_a_new_one(first_format, enrolled_file):
+    Gallery(first_format).rename("Cori", "C")
+    for query in "PRAGMA application_id", "PRAGMA user_version", "SELECT sql FROM sqlite_master ORDER BY name":
         assert sql(enrolled_file, query) == sql(first_format, query)
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda path: sql(path, "PRAGMA user_version = 2"), "newer earmark"),
+        (lambda path: sql(path, "PRAGMA user_version = 3"), "newer earmark"),
         (lambda path: sql(path, "PRAGMA application_id = 0"), "not an earmark gallery"),
         (lambda path: path.write_text("path,speaker\n" * 99), "not an earmark gallery"),
         (lambda path: path.write_text("\n"), "not an earmark gallery"),  # SQLite takes one byte for none
