@@ -16,6 +16,7 @@ from earmark.errors import (
 )
 
 if TYPE_CHECKING:
+    from earmark.comparison import Comparison, Embedding, compare, embed
     from earmark.corpus import Recording
     from earmark.gallery import Gallery
     from earmark.recognition.results import Failure, Match, Verification
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
 __all__ = [
     "AudioError",
     "ClusterError",
+    "Comparison",
     "EarmarkError",
+    "Embedding",
     "Failure",
     "Gallery",
     "GalleryError",
@@ -35,9 +38,12 @@ __all__ = [
     "Recording",
     "UsageError",
     "Verification",
+    "compare",
+    "embed",
 ]
 
 _HOMES = {"Gallery": "gallery", "Recording": "corpus"}
+_HOMES |= dict.fromkeys(["Comparison", "Embedding", "compare", "embed"], "comparison")
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ from earmark.cli import (
     align,
     archive,
     asking,
+    compare,
     evaluate,
     explain,
     keeping,
@@ -73,6 +74,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         archive.move,
         archive.drop,
     ],
+    "Without a gallery": [compare.compare, compare.embed],
     "Keep a gallery": [
         keeping.list_,
         keeping.remove,

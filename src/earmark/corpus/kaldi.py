@@ -13,6 +13,11 @@ Table = dict[str, tuple[int, str]]  # key -> line number, rest of the line
 
 def read_kaldi(folder: Path, *, labelled: bool) -> list[Recording]:
     """One recording for each line of ``segments``, or else of ``wav.scp``."""
+    return list(utterances(folder, labelled=labelled).values())
+
+
+def utterances(folder: Path, *, labelled: bool) -> dict[str, Recording]:
+    """The same recordings, by their ids."""
     audio, segments, speakers, texts, genders = (
         _table(folder / name) for name in ("wav.scp", "segments", "utt2spk", "text", "spk2gender")
     )
@@ -25,7 +30,7 @@ def read_kaldi(folder: Path, *, labelled: bool) -> list[Recording]:
             names[key] = speaker_name(value)
 
     segmented = (folder / "segments").exists()
-    found = []
+    found = {}
     for key, (line, value) in (segments if segmented else audio).items():
         with at_line(folder / ("segments" if segmented else "wav.scp"), line):
             whole, start, end = _segment(value) if segmented else (key, None, None)
@@ -42,7 +47,7 @@ def read_kaldi(folder: Path, *, labelled: bool) -> list[Recording]:
             start=start,
             end=end,
         )
-        found.append(recording)
+        found[key] = recording
     return found
 
 

@@ -5,8 +5,9 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from earmark.audio import AudioInput, channel_count, drained
 from earmark.corpus.kaldi import read_kaldi
@@ -53,6 +54,34 @@ def recordings(
                 recording = replace(recording, track=track)
             found += _channels(_named(recording, speaker, labelled), channel)
     return found
+
+
+def given_recordings(
+    sources: AudioInput | Recording | Iterable[AudioInput | Recording],
+    *,
+    speaker: str | None = None,
+    channel: int | Literal["each"] | None = None,
+    track: int | None = None,
+    labelled: bool = False,
+) -> list[Recording]:
+    """`recordings` for what a Python caller passes, which is one source or several."""
+    pair = isinstance(sources, tuple) and len(sources) == 2 and isinstance(sources[1], Real)
+    single = pair or isinstance(sources, str | bytes) or hasattr(sources, "read") or hasattr(sources, "shape")
+    listed: list[Any] = list(sources) if isinstance(sources, Iterable) and not single else [sources]
+    if not listed:
+        raise UsageError("no recordings were given")
+    for source in listed:
+        if not isinstance(source, str | os.PathLike | bytes | tuple | Recording) and not hasattr(source, "read"):
+            raise UsageError(f"give a path, a binary file, or (samples, rate); not {type(source).__name__} alone")
+    return recordings(listed, speaker=speaker, channel=channel, track=track, labelled=labelled)
+
+
+def one_recording(source: AudioInput | Recording, *, channel: int | None = None, track: int | None = None) -> Recording:
+    """The recording in a source that must hold exactly one."""
+    recording, *more = given_recordings(source, channel=channel, track=track)
+    if more:
+        raise UsageError(f"that is {1 + len(more)} recordings, and this takes one; the `_all` methods take many")
+    return recording
 
 
 def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool, named_only: bool) -> list[Recording]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from earmark.backend import FALSE_ACCEPT, require_rate
 from earmark.corpus import Recording, speaker_name
+from earmark.corpus.sources import given_recordings, one_recording
 from earmark.errors import GalleryError, ModelError, UsageError
 from earmark.gallery import catalogue, checks, editing, enrolling, store
 from earmark.gallery.archive import Archive, Discovered, corrections, discovery, erasing
@@ -16,7 +17,7 @@ from earmark.gallery.database import log
 from earmark.gallery.enrolling import Enrolled
 from earmark.gallery.export import export
 from earmark.gallery.models import GalleryModels
-from earmark.gallery.sources import Channel, FilePath, Source, Sources, Time, expand, to_enrol, without_spare_failures
+from earmark.gallery.sources import Channel, FilePath, Source, Sources, Time, to_enrol, without_spare_failures
 from earmark.neural.model_file import ModelPath
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.background import Background, shipped
@@ -56,7 +57,7 @@ class Gallery:
         pool: Pool | None = None,
         create: bool = True,
     ) -> None:
-        self.pool = pool or Pool(jobs)
+        self.pool, self.model = pool or Pool(jobs), model
         self._file = store.GalleryFile(path)
         self._models, self.path = GalleryModels(self._file, model, self.pool), self._file.path
         self.archive = Archive(self._models)
@@ -155,7 +156,7 @@ class Gallery:
         `segments` is a transcript or a folder of them; by default, any that lies beside a file is used. `progress` is
         told how many seconds of the current recording have been read, and may raise to stop. Failures are returned.
         """
-        found = expand(sources, channel=channel, track=track)
+        found = given_recordings(sources, channel=channel, track=track)
         self._models.upgrade()
         transcripts = segments if segments is None or isinstance(segments, Transcript) else Path(segments)
         return discovery.discover(self._models, found, transcripts, progress)
@@ -333,7 +334,7 @@ class Gallery:
     def _each(
         self, work: Callable[[Recording], R], sources: Sources, channel: Channel, track: int | None, stage: str
     ) -> Iterator[R | Failure]:
-        return self.pool.map(partial(attempt, work), expand(sources, channel=channel, track=track), stage)
+        return self.pool.map(partial(attempt, work), given_recordings(sources, channel=channel, track=track), stage)
 
 
 def _read_background(path: FilePath | None) -> Background | None:
@@ -341,9 +342,7 @@ def _read_background(path: FilePath | None) -> Background | None:
 
 
 def _one(work: Callable[[Recording], R], source: Source, channel: int | None, track: int | None) -> R:
-    recording, *more = expand(source, channel=channel, track=track)
-    if more:
-        raise UsageError(f"that is {1 + len(more)} recordings, and this takes one; the `_all` methods take many")
+    recording = one_recording(source, channel=channel, track=track)
     with one_blas_thread():
         result = attempt(work, recording)
     if isinstance(result, Failure):

@@ -5,12 +5,12 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from earmark.audio import AudioInput, drained
-from earmark.corpus import Recording, means_stranger, recordings, speaker_name
+from earmark.corpus import Recording, means_stranger, speaker_name
+from earmark.corpus.sources import given_recordings
 from earmark.errors import AudioError, ListError, UsageError
 from earmark.gallery.enrolling import Enrolled
 from earmark.gallery.spans import Span, longest, without
@@ -26,26 +26,6 @@ Time = float | str | None
 _ENOUGH, _MOST_PASSAGES = 60.0, 12  # the seconds and the passages of one recording that are enrolled for one person
 
 
-def expand(
-    sources: Sources,
-    *,
-    speaker: str | None = None,
-    channel: Channel = None,
-    track: int | None = None,
-    labelled: bool = False,
-) -> list[Recording]:
-    """The recordings in one source or in several."""
-    pair = isinstance(sources, tuple) and len(sources) == 2 and isinstance(sources[1], Real)
-    single = pair or isinstance(sources, str | bytes) or hasattr(sources, "read") or hasattr(sources, "shape")
-    listed: list[Any] = list(sources) if isinstance(sources, Iterable) and not single else [sources]
-    if not listed:
-        raise UsageError("no recordings were given")
-    for source in listed:
-        if not isinstance(source, str | os.PathLike | bytes | tuple | Recording) and not hasattr(source, "read"):
-            raise UsageError(f"give a path, a binary file, or (samples, rate); not {type(source).__name__} alone")
-    return recordings(listed, speaker=speaker, channel=channel, track=track, labelled=labelled)
-
-
 def to_enrol(
     sources: Sources,
     speaker: str | None,
@@ -57,10 +37,12 @@ def to_enrol(
 ) -> list[Recording]:
     """The labelled recordings that the arguments of an enrolment name."""
     if segments is None:
-        return _passage(expand(sources, speaker=speaker, channel=channel, track=track, labelled=True), start, end)
+        return _passage(
+            given_recordings(sources, speaker=speaker, channel=channel, track=track, labelled=True), start, end
+        )
     if (start, end) != (None, None):
         raise UsageError("a transcript says when each person speaks, so give no start or end with it")
-    found, wanted = expand(sources, channel=channel, track=track), speaker and speaker_name(speaker)
+    found, wanted = given_recordings(sources, channel=channel, track=track), speaker and speaker_name(speaker)
     if channel == "each":
         raise UsageError("a transcript does not say who is on which channel; choose one channel, or none")
     transcripts = segments if isinstance(segments, Transcript) else TranscriptSource(Path(segments), found)

@@ -15,7 +15,7 @@ from earmark.server.errors import CatchAll, answer_error
 from earmark.server.guard import Guard, Limits
 from earmark.server.monitoring import Metrics, Monitor
 from earmark.server.openapi import DESCRIPTION
-from earmark.server.routes import live, page, recognition, speakers, status
+from earmark.server.routes import comparison, live, page, recognition, speakers, status
 from earmark.server.routing import StrictRoute
 from earmark.server.workers import Dispatcher, Workers
 
@@ -46,7 +46,8 @@ def create_app(
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.router.route_class = StrictRoute
-    recognition.add_routes(app, Dispatcher(gallery, workers))
+    recognition.add_routes(app, dispatcher := Dispatcher(gallery, workers))
+    comparison.add_routes(app, dispatcher)
     speakers.add_routes(app, gallery, metrics)
     live.add_routes(app, gallery)
     status.add_routes(app, gallery, metrics)

@@ -30,10 +30,10 @@ Rate = Annotated[
 
 
 class Uploads:
-    """A FastAPI dependency that gives a route from 1 to `most` recordings, and deletes them when the request ends."""
+    """A FastAPI dependency that gives a route `least` to `most` recordings, which last as long as the request."""
 
-    def __init__(self, most: int) -> None:
-        self.most = most
+    def __init__(self, most: int, least: int = 1) -> None:
+        self.most, self.least = most, least
 
     async def __call__(
         self, request: Request, channel: Channel = None, track: Track = None, rate: Rate = None
@@ -44,8 +44,10 @@ class Uploads:
             if rate:
                 raise HTTPException(422, "rate describes raw PCM, which is sent as the whole body and not in a form")
             async with request.form(max_files=self.most, max_fields=_MOST_TEXT_FIELDS) as form:
-                yield [recording(file.file, title=file.filename or FIELD) for file in _files(form.multi_items())]
+                self._require(len(files := _files(form.multi_items())))
+                yield [recording(file.file, title=file.filename or FIELD) for file in files]
         else:
+            self._require(1)
             with SpooledTemporaryFile(IN_MEMORY) as spool:
                 await _copy_body(request, spool, rate)
                 try:
@@ -56,12 +58,19 @@ class Uploads:
                         refusal.body["error"] += "; if it is raw PCM, give its rate in the query, as in ?rate=16000"
                     raise
 
+    def _require(self, count: int) -> None:
+        if count < self.least:
+            raise HTTPException(422, f"this route takes {self.least} files; send each in the multipart field `{FIELD}`")
+
     def request_body(self) -> dict[str, Any]:
         """The OpenAPI description of the bodies that this accepts."""
         file = {"type": "string", "format": "binary", "description": "An audio or video file."}
-        files = {"type": "array", "items": file, "minItems": 1, "maxItems": self.most}
+        files = {"type": "array", "items": file, "minItems": self.least, "maxItems": self.most}
         form = {"type": "object", "required": [FIELD], "additionalProperties": False}
         form["properties"] = {FIELD: file if self.most == 1 else files}
+        if self.least > 1:
+            description = f"{self.least} files in the multipart field `{FIELD}`."
+            return {"description": description, "required": True, "content": {"multipart/form-data": {"schema": form}}}
         count = "A file" if self.most == 1 else f"Up to {self.most} files"
         return {
             "description": f"{count} in the multipart field `{FIELD}`, or one file or raw PCM as the whole body.",
