@@ -182,6 +182,15 @@ def test_names_stay_text(gallery, demo):
         assert label in (f"1. {name}", "1. [U+5F20][U+4F1F]")
 
 
+def test_the_text_can_be_read_on_a_phone_and_none_is_cut_off(gallery, call):
+    drawn = figure.draw(gallery.explain(Recording(call, title="a long name for a recording " * 5)))
+    drawn.draw_without_rendering()
+    pixels_a_point = 350 / drawn.get_figwidth() / 72
+    assert min(text.get_fontsize() for text in drawn.findobj(Text) if text.get_text()) * pixels_a_point >= 11
+    content = drawn.get_tightbbox()
+    assert 0 <= content.x0 < content.x1 <= drawn.get_figwidth()
+
+
 def test_a_character_that_no_font_has_becomes_its_code_point():
     rendering.plain(text := Text(text="é\U000e0fff"))
     assert text.get_text() == "é[U+E0FFF]"

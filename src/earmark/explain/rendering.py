@@ -14,10 +14,12 @@ from matplotlib.text import Text
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and five more for a run of every method.
 COLOURS = "#0072b2 #d55e00 #009e73 #cc79a7 #e69f00 #56b4e9 #000000 #882255 #999933 #332288 #888888 #661100".split()  # noqa: SIM905
 GREY = "#5f6b76"
-_FONT = "DejaVu Sans"  # comes with Matplotlib
+_FONT = "DejaVu Sans"  # This font comes with Matplotlib.
+_DOTS_PER_INCH = 130  # A figure may ask for more.
 
 
 def tidy(panel: Axes) -> Axes:
+    """The panel, with a faint grid and no frame above or to the right."""
     panel.spines[["top", "right"]].set_visible(False)
     panel.grid(alpha=0.25)
     panel.tick_params(labelsize=9)
@@ -25,6 +27,7 @@ def tidy(panel: Axes) -> Axes:
 
 
 def short(text: str, most: int = 24) -> str:
+    """The text in at most `most` characters, with its middle left out if need be."""
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
@@ -52,12 +55,14 @@ def _family(character: str) -> str | None:
 
 
 def png(figure: Figure) -> bytes:
+    """The figure as a PNG file."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130, metadata={"Software": "earmark"})
+    figure.savefig(buffer, format="png", dpi=max(figure.dpi, _DOTS_PER_INCH), metadata={"Software": "earmark"})
     return buffer.getvalue()
 
 
 def page(template: str, **values: object) -> str:
+    """The page that a template makes of `values`, which are escaped."""
     return _templates().get_template(template).render(values)
 
 

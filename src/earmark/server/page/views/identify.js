@@ -56,9 +56,7 @@ async function explain(request, why) {
     const picture = await call("POST", "explain", { ...request, format: "png" });
     if (!why.isConnected) return;
     const image = media("img", picture, { alt: "Charts of the recording and of the evidence for each candidate" });
-    // On a narrow screen the chart keeps a size at which its text can be read, and scrolls sideways.
     drawing.replaceWith(
-      line("muted narrow-only", "Swipe the chart sideways, or tap it to open it."),
       el("div", { className: "chart" }, el("a", { href: image.src, target: "_blank", title: "Open at full size" }, image)),
     );
   } catch (error) {
