@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from earmark.errors import UsageError
 from earmark.parallel import Progress
+from earmark.spreadsheets import spreadsheet_text
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bars
@@ -91,11 +92,6 @@ def _doubt(row: Row) -> str | None:
     if row.get("speaker") or (row.get("probability") or 0) < 0.5:
         return None
     return f"unknown (probably {row['candidates'][0]['speaker'] if row.get('candidates') else 'someone enrolled'})"
-
-
-def spreadsheet_text(cell: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@")) else cell
 
 
 def _text(cell: Any) -> str:
