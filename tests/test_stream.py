@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
@@ -12,10 +11,12 @@ import pytest
 import soundfile
 from typer.testing import CliRunner
 
-from earmark import AudioError, Gallery, UsageError
+from earmark import AudioError, Gallery, Recording, UsageError
 from earmark.audio import Sound, read
+from earmark.backend import Decision
 from earmark.cli import app
-from earmark.timeline import live
+from earmark.timeline import Update, live
+from earmark.timeline.tracking import Tracker
 
 RATE = 16000
 
@@ -23,19 +24,20 @@ RATE = 16000
 @pytest.fixture(scope="module")
 def gallery(demo, tmp_path_factory):
     gallery = Gallery(tmp_path_factory.mktemp("stream") / "voices.db", "builtin", jobs=1)
-    gallery.enroll_all(demo / "enroll")
+    for who in "Cori", "John", "LJ":
+        gallery.enroll(who, [demo / "enroll" / who / f"{number}.opus" for number in (1, 2)])
     return gallery
 
 
 @pytest.fixture(scope="module")
 def talk(demo):
-    """Cori, John from 4 s, and silence from 8 to 10 s. They say what they enrolled, so no test hangs on a threshold."""
-    said = [read(demo / "enroll" / who / "1.opus").samples[: 4 * RATE] for who in ("Cori", "John")]
+    """Cori, John from 4 s, and silence from 8 to 10 s. Neither says what they enrolled."""
+    said = [read(demo / "enroll" / who / "3.opus").samples[: 4 * RATE] for who in ("Cori", "John")]
     return np.concatenate([*said, np.zeros(2 * RATE, np.float32)])
 
 
-def heard(gallery, chunks, rate=RATE):
-    stream = gallery.stream(rate)
+def heard(gallery, chunks, rate=RATE, **options):
+    stream = gallery.stream(rate, **options)
     return [update for chunk in chunks for update in stream.feed(chunk)] + stream.finish()
 
 
@@ -51,16 +53,51 @@ def listen(gallery, *arguments, data=None):
 
 def shown(result):
     assert result.exit_code == 0, result.exception
-    return [who for line in result.stdout.splitlines() if (who := line.split("\t")[1]) != "unknown"]
+    *changes, verdict = result.stdout.splitlines()
+    assert verdict.endswith("\tverdict")
+    return [who for line in changes if not (who := line.split("\t")[1]).startswith("unknown")]
 
 
 def test_a_change_shows_within_two_seconds(gallery, talk):
-    updates = heard(gallery, [talk])
+    *updates, _ = heard(gallery, [talk])
     assert [update.time for update in updates] == [n / 4 for n in range(1, 41)]
     assert [who for who, _ in groupby(u.speaker for u in updates if u.speaker)] == ["Cori", "John"]
     assert 4 < next(u.time for u in updates if u.speaker == "John") <= 6
     assert all(u.speaking for u in updates[3:31])
-    assert updates[-3].as_json() == {"time": 9.5, "speaking": False, "speaker": None, "probability": 0}
+    assert updates[-3].as_json() == {"time": 9.5, "speaking": False, "speaker": None, "probability": 0, "voice": None}
+
+
+def test_voices_are_numbered_and_known_again(gallery, demo, talk):
+    stranger, pause = read(demo / "test" / "stranger.opus").samples, np.zeros(RATE, np.float32)
+    chunks = [stranger[: 3 * RATE], pause, talk[4 * RATE : 8 * RATE], pause, stranger[-3 * RATE :]]
+    *updates, _ = heard(gallery, chunks, false_accept=1e-200)
+    assert [voice for voice, _ in groupby(u.voice for u in updates if u.voice)] == [1, 2, 1]
+
+
+def test_the_verdict_is_what_identify_says_of_the_whole_utterance(gallery, talk):
+    samples = np.concatenate([talk[4 * RATE :], np.zeros(70 * RATE, np.float32)])
+    *updates, verdict = heard(gallery, [samples[: 3 * RATE]])
+    match = gallery.identify((samples[: 3 * RATE], RATE))
+    assert verdict == Update(3, True, "John", match.probability, 1, final=True)
+    assert not any(update.final for update in updates)
+    assert heard(gallery, [samples])[-1].speaker == "John"
+    assert heard(gallery, []) == [Update(0, False, final=True)]
+
+
+def test_a_long_talk_gives_a_stranger_no_more_chances(gallery, demo, monkeypatch):
+    rates, named = [], Decision.named
+    monkeypatch.setattr(Decision, "named", lambda decision, rate: rates.append(rate) or named(decision, rate))
+    stream = gallery.stream(RATE, false_accept=0.01)
+    updates = stream.feed(np.resize(read(demo / "test" / "stranger.opus").samples, 40 * RATE))
+    assert {(update.speaker, update.voice) for update in updates if update.voice} == {(None, 1)}
+    assert sum(rates) == pytest.approx(0.01)
+
+
+def test_fusion_names_a_stream(demo, talk, model, tmp_path):
+    gallery = Gallery(tmp_path / "voices.db", "fusion", model=model, jobs=1)
+    gallery.enroll_all([Recording(demo / "enroll" / who / "1.opus", who) for who in ("Cori", "John")])
+    *updates, _ = heard(gallery, [talk])
+    assert [who for who, _ in groupby((u.speaker, u.voice) for u in updates if u.speaker)] == [("Cori", 1), ("John", 2)]
 
 
 def test_a_stranger_gets_no_name(gallery, demo):
@@ -80,12 +117,13 @@ def test_chunk_size_and_sample_type_change_nothing(gallery, talk, rate):
     assert updates[-1].time == 5.1
 
 
-def test_memory_does_not_grow(gallery, talk):
-    stream, sizes = gallery.stream(RATE), []
-    for _ in range(3):
-        stream.feed(talk[: 8 * RATE])
-        sizes.append(len(pickle.dumps((stream._windows, stream._context, stream._waiting, stream._cast._pools))))
-    assert sizes[2] <= 1.01 * sizes[1]
+def test_memory_is_bounded_however_many_voices_talk_for_however_long():
+    tracker, samples = Tracker(), np.zeros(4000, np.float32)
+    for embedding in np.eye(100):
+        for _ in range(200 if embedding[-1] else 4):
+            voice = tracker.step(embedding, 1.0, samples, threshold=0.6)
+    assert (voice.number, len(tracker.voices)) == (100, 64)
+    assert (voice.seconds, len(voice.speech)) == (49.5, 64)
 
 
 def test_it_sees_the_gallery_change(demo, talk, tmp_path):

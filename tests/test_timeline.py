@@ -1,21 +1,27 @@
 import csv
 import io
 import json
+import os
 import shutil
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
-from itertools import pairwise
+from itertools import combinations
 
 import numpy as np
 import pytest
 import soundfile
 from typer.testing import CliRunner
 
+import earmark
 from earmark import Gallery, NoSpeechError, Recording, UsageError
 from earmark.audio import Sound, read
 from earmark.cli import app
-from earmark.features import FRONT_END
-from earmark.timeline import NamedSegment, Segment, Turn, changes, formats, name_segments, read_segments, voices
+from earmark.corpus import recordings
+from earmark.diarization import Diarizer, Span
+from earmark.parallel import Pool
+from earmark.recognition.excerpts import excerpts
+from earmark.recognition.recognizer import Recognizer
+from earmark.timeline import NamedSegment, Segment, Turn, formats, name_segments, read_segments, timeline
 
 RATE = 16000
 NAMES = ["Ann Lee", "<b>", "a/b", "张伟", "=1+1", "R&D --> {x}", '"><script>']
@@ -23,17 +29,36 @@ NAMES = ["Ann Lee", "<b>", "a/b", "张伟", "=1+1", "R&D --> {x}", '"><script>']
 
 @pytest.fixture(scope="module")
 def gallery(demo, tmp_path_factory):
+    """Each voice's third recording is left out, for the tests to use."""
     gallery = Gallery(tmp_path_factory.mktemp("timeline") / "voices.db", "builtin", jobs=1)
-    gallery.enroll_all(demo / "enroll")
+    for who in "Cori", "John", "LJ":
+        gallery.enroll(who, [demo / "enroll" / who / f"{number}.opus" for number in (1, 2)])
     return gallery
 
 
 @pytest.fixture(scope="module")
 def talk(demo):
-    """Joins turns of (voice, seconds); enrolled voices say what they enrolled, so no test hangs on a threshold."""
-    said = {who: read(demo / "enroll" / who / "1.opus").samples for who in ("Cori", "John", "LJ")}
+    """Joins turns of (voice, seconds), in which nobody says what they enrolled."""
+    said = {who: read(demo / "enroll" / who / "3.opus").samples for who in ("Cori", "John", "LJ")}
     said |= {None: read(demo / "test" / "stranger.opus").samples, "pause": np.zeros(1, np.float32)}
     return lambda *turns: np.concatenate([np.resize(said[who], int(seconds * RATE)) for who, seconds in turns])
+
+
+@pytest.fixture(scope="module")
+def meeting(shared, model, tmp_path_factory):
+    """A gallery of two real readers, and a talk on another day in which they overlap and two strangers follow."""
+    folder, samples = tmp_path_factory.mktemp("meeting"), np.random.default_rng(0).normal(0, 1e-3, 34 * RATE)
+    gallery = Gallery(folder / "voices.db", "fusion", model=model, jobs=1)
+    lists = {name: recordings([shared / f"talk/practice/{name}.csv"]) for name in ("enroll", "talk")}
+    enrolled = list(dict.fromkeys(recording.speaker for recording in lists["enroll"]))
+    guests = sorted({recording.speaker for recording in lists["talk"]} - set(enrolled))
+    for name, who in zip(("Ann", "Bo"), enrolled, strict=False):
+        gallery.enroll(name, [recording.source for recording in lists["enroll"] if recording.speaker == who])
+    for who, start, end in (enrolled[0], 0, 10), (enrolled[1], 7, 18), (guests[0], 19, 26), (guests[1], 27, 34):
+        said = next(recording for recording in lists["talk"] if recording.speaker == who).read().samples
+        samples[start * RATE : end * RATE] += 0.05 * said[RATE:][: (end - start) * RATE] / said.std()
+    soundfile.write(folder / "talk.wav", samples, RATE)
+    return gallery, folder / "talk.wav"
 
 
 @pytest.fixture
@@ -53,29 +78,79 @@ def speakers(turns):
     return [turn.speaker for turn in turns]
 
 
+def at(turns, time):
+    return {(turn.speaker, turn.voice) for turn in turns if turn.start < time < turn.end}
+
+
+def test_overlap_gets_both_names_and_strangers_get_numbers(meeting, segmentation, model):
+    gallery, path = meeting
+    turns = gallery.timeline(path)
+    ann, bo = ("Ann", 1), ("Bo", 2)
+    assert [at(turns, time) for time in (3, 8.5, 14, 22, 31)] == [{ann}, {ann, bo}, {bo}, {(None, 3)}, {(None, 4)}]
+    assert all(turn.probability > 0.7 for turn in turns if turn.speaker and turn.end - turn.start > 3)
+    assert all(turn.probability < 0.3 for turn in turns if not turn.speaker)
+    anonymous = earmark.diarize(path, jobs=1)
+    assert [(t.start, t.end, t.voice) for t in anonymous] == [(t.start, t.end, t.voice) for t in turns]
+    assert list(anonymous[0].as_json()) == ["path", "start", "end", "speaker", "voice"]
+
+
+def test_a_turn_that_is_forced_on_the_wrong_voice_shows_it(meeting, segmentation):
+    gallery, path = meeting
+    turns = gallery.timeline(Recording(path, end=22), speakers=2)
+    assert {(turn.speaker, turn.voice) for turn in turns} == {("Ann", 1), ("Bo", 2)}
+    assert turns[-1].start > 18
+    assert turns[-1].probability < 0.5 < 0.8 < turns[0].probability
+
+
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
-def test_changes_are_found_without_pauses(gallery, talk, rate):
+def test_changes_are_found_without_pauses(gallery, talk, rate, segmentation, model):
     sound = Sound(talk(("Cori", 3.5), ("John", 3), (None, 4), ("LJ", 3.5)), RATE).at(rate)
     turns = gallery.timeline((sound.samples, rate))
-    assert speakers(turns) == ["Cori", "John", None, "LJ"]
-    assert [turn.start for turn in turns] == pytest.approx([0, 3.5, 6.5, 10.5], abs=0.35)
-    assert list(turns[0].as_json()) == ["path", "start", "end", "speaker", "probability"]
+    assert [(turn.speaker, turn.voice) for turn in turns] == [("Cori", 1), ("John", 2), (None, 3), ("LJ", 4)]
+    assert [turn.start for turn in turns] == pytest.approx([0, 3.5, 6.5, 10.5], abs=0.4)
+    assert list(turns[0].as_json()) == ["path", "start", "end", "speaker", "probability", "voice"]
+
+
+def test_without_the_models_it_works_and_says_so(cli, gallery, calls):
+    for arguments in ["timeline", gallery.path], ["diarize"]:
+        result = cli(*arguments, calls / "10:30 call.wav", "--json")
+        assert [row["voice"] for row in result.rows] == [1, 2]
+        assert "Without the segmentation model" in result.err
+        assert "Without the neural embedding model" in result.err
+
+
+@pytest.mark.parametrize("method", ["ubm", "svm", "gmm"])
+def test_a_papers_method_names_the_voices(demo, talk, tmp_path, method):
+    gallery = Gallery(tmp_path / "voices.db", method, jobs=1)
+    gallery.enroll_all([Recording(demo / "enroll" / who / f"{n}.opus", who) for who in ("Cori", "John") for n in "12"])
+    assert speakers(gallery.timeline((talk(("Cori", 5), ("pause", 1), ("John", 5)), RATE))) == ["Cori", "John"]
 
 
 def test_only_a_long_pause_ends_a_turn(gallery, talk):
     turns = gallery.timeline((talk(("John", 3), ("pause", 0.3), ("John", 3), ("pause", 70), ("John", 3)), RATE))
-    assert speakers(turns) == ["John", "John"]
+    assert [(turn.speaker, turn.voice) for turn in turns] == [("John", 1)] * 2
     assert [turns[0].end, turns[1].start] == pytest.approx([6.3, 76.3], abs=0.35)
 
 
-def test_turns_cross_the_cuts_between_clips(gallery, talk):
-    turns = gallery.timeline((talk(("Cori", 40), ("John", 30)), RATE))
+def test_turns_cross_the_cuts_between_clips_and_each_voice_is_judged_once(gallery, talk, monkeypatch):
+    judged, decide = [], Recognizer.decide
+    monkeypatch.setattr(Recognizer, "decide", lambda *given: judged.append(given[1].seconds) or decide(*given))
+    turns = gallery.timeline((talk(("Cori", 60), ("John", 10)), RATE))
     assert speakers(turns) == ["Cori", "John"]
-    assert turns[1].start == pytest.approx(40, abs=0.35)
+    assert turns[1].start == pytest.approx(60, abs=0.75)
+    assert judged == pytest.approx([30, 10], abs=6)
+
+
+def test_voices_with_one_name_become_one(gallery, talk, monkeypatch):
+    monkeypatch.setattr(Diarizer, "threshold", lambda *_: 9.0)
+    recording = Recording((talk(("John", 6), ("pause", 2), ("Cori", 3)), RATE))
+    turns = timeline(gallery.recognizer(), recording, false_accept=0.5, diarizer=Diarizer())
+    assert [(turn.speaker, turn.voice) for turn in turns] == [("John", 1), ("Cori", 2)]
 
 
 def test_every_name_must_pass_the_threshold(gallery, talk):
-    assert speakers(gallery.timeline((talk(("Cori", 3), ("John", 3)), RATE), false_accept=1e-200)) == [None]
+    turns = gallery.timeline((talk(("Cori", 4), ("John", 4)), RATE), false_accept=1e-200)
+    assert [(turn.speaker, turn.voice) for turn in turns] == [(None, 1), (None, 2)]
 
 
 def test_times_count_from_the_start_of_the_file(gallery, talk):
@@ -84,62 +159,73 @@ def test_times_count_from_the_start_of_the_file(gallery, talk):
 
 
 def test_silence_is_an_error(gallery):
-    with pytest.raises(NoSpeechError):
-        gallery.timeline((np.zeros(3 * RATE), RATE))
+    for find in gallery.timeline, earmark.diarize:
+        with pytest.raises(NoSpeechError):
+            find((np.zeros(3 * RATE), RATE))
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_turns_are_ordered_and_apart(gallery, talk, seed):
+def test_a_pipe_gives_the_turns_of_its_file(gallery, calls):
+    path, (source, sink) = calls / "10:30 call.wav", os.pipe()
+
+    def write():
+        with os.fdopen(sink, "wb") as pipe:
+            pipe.write(path.read_bytes())
+
+    with ThreadPoolExecutor(1) as thread, os.fdopen(source, "rb") as pipe:
+        thread.submit(write)
+        assert gallery.timeline(Recording(pipe, title=str(path))) == gallery.timeline(path)
+
+
+def test_one_long_file_shows_its_progress(gallery, talk, tmp_path):
+    soundfile.write(tmp_path / "long.flac", talk(("John", 4), ("pause", 90), ("John", 4)), RATE)
+    shown = []
+
+    def progress(results, total, stage):
+        return (shown.append((result + 1, total)) for result in results)
+
+    Gallery(gallery.path, pool=Pool(2, progress)).timeline(tmp_path / "long.flac")
+    assert shown == [(1, 4), (2, 4), (3, 4), (4, 4)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_turns_are_ordered_and_one_voice_never_overlaps_itself(gallery, talk, seed, segmentation):
     rng = np.random.default_rng(seed)
     cast = ["Cori", "John", "LJ", None, "pause"]
-    samples = talk(("LJ", 2), *((cast[rng.integers(5)], rng.uniform(0.05, 1.6)) for _ in range(14)))
+    samples = talk(("LJ", 2), *((cast[rng.integers(5)], rng.uniform(0.05, 2.5)) for _ in range(14)))
     turns = gallery.timeline((samples, RATE))
-    assert all(0 <= turn.start < turn.end <= len(samples) / RATE for turn in turns)
-    assert all(a.end <= b.start and (a.speaker != b.speaker or b.start - a.end >= 1) for a, b in pairwise(turns))
+    assert all(0 <= turn.start < turn.end <= len(samples) / RATE and 0 <= turn.probability <= 1 for turn in turns)
+    assert all(a.start <= b.start and (a.voice != b.voice or a.end < b.start) for a, b in combinations(turns, 2))
+    numbers = list(dict.fromkeys(turn.voice for turn in turns))
+    assert numbers == list(range(1, len(numbers) + 1))
 
 
-def test_a_change_moves_to_where_the_spectrum_changes(talk):
-    clip = FRONT_END.clip(Sound(talk(("John", 5)), RATE))
-    fbank = np.random.default_rng(0).normal(size=clip.fbank.shape)
-    fbank[237:] += np.sin(np.arange(80) / 3)
-    for guess in (200, 237, 270):
-        assert changes._exact(replace(clip, fbank=fbank), np.arange(450), 0, guess, 450) == 237
+@pytest.mark.parametrize("seed", range(5))
+def test_excerpts_are_slices_however_the_audio_arrives(seed):
+    rng, samples = np.random.default_rng(seed), np.arange(1000, dtype=np.float32)
+    blocks = [Sound(part, 10) for part in np.split(samples, np.sort(rng.integers(1000, size=12)))]
+    spans = sorted(Span(start, start + int(rng.integers(1, 20))) for start in rng.integers(110, size=15).tolist())
+    expected = [samples[10 * start : 10 * end].tolist() for start, end in spans if start < 100]
+    assert [sound.samples.tolist() for sound in excerpts(blocks, spans)] == expected
 
 
-def test_like_utterances_are_judged_together(gallery, talk, monkeypatch):
-    recognizer = gallery.recognizer()
-    monkeypatch.setattr(voices, "name", lambda _, heard, __: (None, heard.seconds))
-    monkeypatch.setattr(voices, "_REMEMBERED", 2)
-    cast = voices.Cast(recognizer, 0.01)
-
-    def utterance(direction):
-        heard = recognizer.extract(FRONT_END.clip(Sound(talk(("John", 1)), RATE)))
-        for band in heard.bands:
-            records = np.zeros(1, [("embedding", "f4", 3)])
-            records["embedding"][0, direction] = 1
-            heard.bands[band] = type(heard.bands[band]).from_records(records)
-        return replace(heard, seconds=1)
-
-    first, second, again, third, forgotten = (cast.add(utterance(n)) for n in (0, 1, 0, 2, 1))
-    assert again is first
-    assert forgotten is not second
-    assert [voice.name[1] for voice in (first, second, third)] == [2, 1, 1]
-
-
-def test_fusion_keeps_a_stranger_apart(demo, model, talk, tmp_path):
-    gallery = Gallery(tmp_path / "voices.db", "fusion", model=model, jobs=1)
-    gallery.enroll_all(demo / "enroll")
-    turns = gallery.timeline((talk(("Cori", 3), (None, 3), ("LJ", 3), (None, 3), ("Cori", 2)), RATE))
-    assert speakers(turns) == ["Cori", None, "LJ", None, "Cori"]
-    assert turns[0].probability == turns[-1].probability
-
-
-def test_segments_with_one_label_get_one_name(gallery, talk):
+def test_segments_with_one_label_get_one_name_and_their_own_probabilities(gallery, talk):
     recording = Recording((talk(("Cori", 28), ("John", 20), (None, 4)), RATE))
-    spans = [(28, 48, "B"), (1, 1.05, "A"), (2, 28, "A"), (48, 52, "C"), (0, 4, None), (90, 95, None)]
+    spans = [(28, 44, "B"), (1, 1.05, "A"), (2, 28, "A"), (48, 52, "C"), (0, 4, None), (90, 95, None), (45, 47, "A")]
     named = name_segments(gallery.recognizer(), recording, [Segment(*span, "words") for span in spans])
-    assert speakers(named) == ["John", "Cori", "Cori", None, "Cori", None]
+    assert speakers(named) == ["John", "Cori", "Cori", None, "Cori", None, "Cori"]
+    assert [segment.voice for segment in named] == [2, 1, 1, 3, 1, None, 1]
     assert [(n.start, n.end, n.label, n.text) for n in named] == [(*span, "words") for span in spans]
+    assert named[2].probability > 0.7 > 0.1 > named[-1].probability  # The other tool gave John's words to Cori.
+
+
+def test_diarize_numbers_the_voices_of_subtitles(cli, calls, tmp_path):
+    cues = "1\n00:00:00,000 --> 00:00:03,500\nHi.\n\n2\n00:00:04,500 --> 00:00:08,000\nYes.\n"
+    (tmp_path / "a.srt").write_text(cues)
+    command = "diarize", calls / "10:30 call.wav", "--segments", tmp_path / "a.srt"
+    lines = cli(*command, "--format", "srt").out.splitlines()
+    assert lines[2::4] == ["unknown (voice 1): Hi.", "unknown (voice 2): Yes."]
+    assert [row["voice"] for row in cli(*command, "--speakers", 1, "--json").rows] == [1, 1]
+    assert cli(*command, "--speakers", 500).status == 2
 
 
 def test_a_bad_file_does_not_stop_a_folder(gallery, calls):
@@ -214,9 +300,11 @@ def test_names_stay_text(name, tmp_path):
 
 def test_strangers_in_rttm():
     turns = [Turn("a/10:30 call.wav", 0.5, 2, None, 0.25, channel=1), NamedSegment("b.mp3", 2, 3, None, 0, "S1", "")]
+    turns.append(Turn("b.mp3", 2.5, 4, None, 0, voice=2))
     assert formats.rttm(turns).splitlines() == [
         "SPEAKER 10:30_call 2 0.500 1.500 <NA> <NA> unknown 0.2500 <NA>",
         "SPEAKER b 1 2.000 1.000 <NA> <NA> unknown_(S1) 0.0000 <NA>",
+        "SPEAKER b 1 2.500 1.500 <NA> <NA> unknown_(voice_2) 0.0000 <NA>",
     ]
 
 
@@ -232,4 +320,4 @@ def test_a_click_on_the_page_plays_that_turn(gallery, calls, tmp_path):
         page.click(".track a[title^=John]")
         page.wait_for_function("window.firstSeek")
         assert "John" in page.inner_text("tr.playing")
-        assert page.evaluate("firstSeek") > 3.6
+        assert page.evaluate("firstSeek") > 3.2

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from earmark.comparison import Comparison, Embedding, compare, embed
     from earmark.corpus import Recording
     from earmark.gallery import Gallery
+    from earmark.gallery.diarize import diarize
     from earmark.recognition.results import Failure, Match, Verification
 
 __all__ = [
@@ -39,10 +40,11 @@ __all__ = [
     "UsageError",
     "Verification",
     "compare",
+    "diarize",
     "embed",
 ]
 
-_HOMES = {"Gallery": "gallery", "Recording": "corpus"}
+_HOMES = {"Gallery": "gallery", "Recording": "corpus", "diarize": "gallery.diarize"}
 _HOMES |= dict.fromkeys(["Comparison", "Embedding", "compare", "embed"], "comparison")
 
 

@@ -1,6 +1,6 @@
 """Any audio or video in, mono samples out."""
 
-from earmark.audio.decode import AudioInput, channel_count, decode, decode_live, read
+from earmark.audio.decode import AudioInput, channel_count, decode, decode_live, read, stated_seconds
 from earmark.audio.files import drained
 from earmark.audio.flac import encode_flac
 from earmark.audio.resample import Resampler
@@ -16,4 +16,5 @@ __all__ = [
     "drained",
     "encode_flac",
     "read",
+    "stated_seconds",
 ]

@@ -62,6 +62,7 @@ class Track(NamedTuple):
     rate: int
     channels: int
     blocks: Callable[[float], Iterator[Block]]
+    seconds: float = 0.0  # the length that the file states, if it states one
 
 
 @contextmanager
@@ -80,8 +81,9 @@ def open_tracks(source: Encoded, track: int | None, *, quiet: bool = False) -> I
         if track is None and not quiet:
             _note_tracks(file.name, numbers, len(file.first.streams.audio))
         streams = [_stream(file.first, number) for number in numbers]
+        seconds = (file.first.duration or 0) / av.time_base
         yield [
-            Track(stream.rate, stream.layout.nb_channels, partial(file.blocks, number))
+            Track(stream.rate, stream.layout.nb_channels, partial(file.blocks, number), seconds)
             for number, stream in zip(numbers, streams, strict=True)
         ]
 

@@ -81,13 +81,19 @@ def channel_count(source: AudioInput, track: int | None = None) -> int:
         return sum(opened.channels for opened in tracks)
 
 
+def stated_seconds(source: AudioInput, track: int | None = None) -> float:
+    """The length that a file's header gives, which may be wrong, or 0 if it gives none. Nothing is decoded."""
+    with _tracks(source, track, quiet=True) as tracks:
+        return tracks[0].seconds
+
+
 def _tracks(source: AudioInput, track: int | None, *, quiet: bool) -> AbstractContextManager[list[Track]]:
     if not isinstance(source, tuple):
         return container.open_tracks(source, track, quiet=quiet)
     if track:
         raise AudioError("an array has only one sound track; leave out the track, or choose a channel")
     samples, rate = _columns(source), int(source[1])
-    return nullcontext([Track(rate, samples.shape[1], lambda _: _array_blocks(samples, rate))])
+    return nullcontext([Track(rate, samples.shape[1], lambda _: _array_blocks(samples, rate), len(samples) / rate)])
 
 
 def _decoded(source: AudioInput, track: int | None, channel: int | None, start: float, end: float) -> Iterator[Sound]:

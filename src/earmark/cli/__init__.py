@@ -62,6 +62,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         asking.verify,
         explain.explain,
         timeline.timeline,
+        timeline.diarize,
         listen.listen,
         serve.serve,
         models.models,

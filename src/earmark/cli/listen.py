@@ -76,8 +76,10 @@ def _redirected() -> bool:
 
 
 def _updates(stream: "Stream", chunks: "Iterable[Array]") -> "Iterator[Update]":
-    for chunk in chunks:
-        yield from stream.feed(chunk)
+    """The stream's updates, and its verdict when the audio ends or Ctrl-C is pressed."""
+    with suppress(KeyboardInterrupt):
+        for chunk in chunks:
+            yield from stream.feed(chunk)
     yield from stream.finish()
 
 
@@ -94,12 +96,17 @@ def _noting_unknown(updates: "Iterable[Update]", message: str) -> "Iterator[Upda
 
 
 def _changes(updates: "Iterable[Update]") -> Iterator[str]:
+    """A line for each change of speaker, and one for the verdict."""
     shown, settled = None, 0.0
     for update in updates:
-        who = update.speaker or (UNKNOWN if update.speaking else "(silence)")
+        stranger = f"{UNKNOWN} (voice {update.voice})" if update.voice else UNKNOWN
+        who = update.speaker or (stranger if update.speaking else "(silence)")
+        if update.final:
+            yield f"{update.time:.2f}\t{who}\t{update.probability:.2f}\tverdict"
+            return
         if update.speaker or not update.speaking:
             settled = update.time
-        elif update.time - settled < _PATIENCE:
+        elif update.time - settled < _PATIENCE or not update.voice:
             continue
         if who != shown:
             yield f"{update.time:.2f}\t{who}" + (f"\t{update.probability:.2f}" if update.speaker else "")

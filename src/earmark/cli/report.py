@@ -1,5 +1,6 @@
 """Turns on their way out: the options, transcripts, formats and files that commands which find turns have in common."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -96,7 +97,7 @@ class Report:
         if self._form:
             return self._write_files(outcomes, self._form)
         rows = (row.as_json() for outcome in outcomes for row in [*outcome.failures, *outcome.rows])
-        columns = {**columns, **_SEGMENT_COLUMNS} if self.transcripts else columns
+        columns = {**columns, **(_SEGMENT_COLUMNS if self.transcripts else {}), "voice": None}
         return show(rows, with_source(columns, channel, self._as_csv), self._as_json, self._as_csv)
 
     def _transcribed(self, outcomes: Iterable[_Outcome], transcripts: "TranscriptSource") -> Iterator[_Outcome]:
@@ -137,6 +138,8 @@ class Report:
             for failure in outcome.failures:
                 failed = True
                 note(f"error: {failure.exception()}")
+            for message in {getattr(row, "note", None) for row in outcome.rows} - {None}:
+                logging.getLogger("earmark").warning("note: %s", message)
             if outcome.rows or not (outcome.failures or self.transcripts):
                 gathered.setdefault(target, []).extend(outcome.rows)
             if number != last[target] or target not in gathered:

@@ -1,14 +1,22 @@
-"""`earmark timeline`."""
+"""`earmark timeline` and `earmark diarize`."""
+
+from functools import partial
+from typing import Annotated
 
 import typer
 
 from earmark.cli import options as o
 from earmark.cli.report import TURN_COLUMNS, Format, Out, Report, Segments
 
+Speakers = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many people speak in each recording, if you know.")
+]
+
 
 def timeline(
     gallery: o.GalleryPath,
     sources: o.Sources,
+    speakers: Speakers = None,
     segments: Segments = None,
     form: Format = None,
     out: Out = None,
@@ -21,16 +29,59 @@ def timeline(
     as_json: o.Json = False,
     as_csv: o.Csv = False,
 ) -> None:
-    """Say who spoke when. Pauses are left out, and overlapping speech gets one name."""
+    """Say who spoke when, with names. Turns may overlap, and each distinct voice has a number."""
+    from earmark.backend import require_rate
+    from earmark.diarization import check_speakers
+    from earmark.recognition.voices import diarizer_for
+    from earmark.timeline import name_segments
+    from earmark.timeline import timeline as name_turns
     from earmark.timeline.batch import timelines
 
+    check_speakers(speakers)
     found = o.expand(sources, channel, track)
     report = Report(found, segments, form, out, as_json, as_csv)
     # Whisper's segments often hold two people, so turns are laid over them. Other segments are named as they are.
     to_name = report.transcripts if report.transcripts and not report.transcripts.has_json else None
     with o.working(jobs, cluster) as pool:
         opened = o.existing(gallery, model, pool)
-        rate = opened.false_accept if false_accept is None else false_accept
-        results = timelines(opened.recognizer(), found, pool, to_name, rate)
+        rate = require_rate(opened.false_accept if false_accept is None else false_accept)
+        recognizer = opened.recognizer()
+        work = partial(
+            name_segments if to_name else name_turns,
+            recognizer,
+            false_accept=rate,
+            speakers=speakers,
+            diarizer=diarizer_for(recognizer.method, model),
+        )
+        results = timelines(work, found, pool, to_name, local=cluster is None)
         failed = report.write(results, TURN_COLUMNS, channel, already_named=to_name is not None)
+    raise typer.Exit(int(failed))
+
+
+def diarize(
+    sources: o.Sources,
+    speakers: Speakers = None,
+    segments: Segments = None,
+    form: Format = None,
+    out: Out = None,
+    channel: o.Channel = None,
+    track: o.Track = None,
+    model: o.Model = None,
+    jobs: o.Jobs = None,
+    cluster: o.Cluster = None,
+    as_json: o.Json = False,
+    as_csv: o.Csv = False,
+) -> None:
+    """Say who spoke when, as numbered voices, with no gallery. Turns may overlap."""
+    from earmark.diarization import check_speakers, load_diarizer
+    from earmark.timeline import anonymous_timeline
+    from earmark.timeline.batch import timelines
+
+    check_speakers(speakers)
+    found = o.expand(sources, channel, track)
+    report = Report(found, segments, form, out, as_json, as_csv)
+    with o.working(jobs, cluster) as pool:
+        work = partial(anonymous_timeline, load_diarizer(model=model), speakers=speakers)
+        results = timelines(work, found, pool, local=cluster is None)
+        failed = report.write(results, {"start": None, "end": None}, channel)
     raise typer.Exit(int(failed))

@@ -1,6 +1,7 @@
 """A diariser with whichever of its two models can be had."""
 
 import logging
+import threading
 import time
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +15,8 @@ from earmark.neural.model_file import ModelPath
 log = logging.getLogger("earmark")
 
 _RETRY = 300  # The seconds before a download that failed is tried again, so that each call need not wait for it.
-_failures: dict[PinnedModel, tuple[float, str]] = {}
+_next_try: dict[PinnedModel, float] = {}
+_lock = threading.Lock()
 _segmentation_network, _embedding_network = lru_cache(1)(SegmentationNetwork), lru_cache(1)(Network)
 
 
@@ -27,22 +29,22 @@ def load_diarizer(
     one is used, and it is fetched only if `download` allows. A file that is named but unusable raises ModelError.
     `offline` makes do with what is on disk, and logs nothing.
     """
-    if network is None and (
-        path := EMBEDDING_MODEL.find(model) or (_fetched(EMBEDDING_MODEL) if download and not offline else None)
-    ):
-        network = _embedding_network(path)
-    path = SEGMENTATION_MODEL.find() or (None if offline else _fetched(SEGMENTATION_MODEL))
-    diarizer = Diarizer(_segmentation_network(path) if path else None, network)
+    with _lock:
+        if network is None and (path := _path(EMBEDDING_MODEL, model, download and not offline)):
+            network = _embedding_network(path)
+        path = _path(SEGMENTATION_MODEL, None, not offline)
+        diarizer = Diarizer(_segmentation_network(path) if path else None, network)
     for shortcoming in [] if offline else diarizer.shortcomings:
         log.warning("note: %s `earmark models` fetches it.", shortcoming)
     return diarizer
 
 
-def _fetched(pinned: PinnedModel) -> Path | None:
-    if pinned not in _failures or time.monotonic() - _failures[pinned][0] > _RETRY:
+def _path(pinned: PinnedModel, named: ModelPath, download: bool) -> Path | None:
+    path = pinned.find(named)
+    if not path and download and time.monotonic() >= _next_try.get(pinned, 0):
         try:
-            return pinned.require()
+            path = pinned.require()
         except ModelError as error:
-            _failures[pinned] = time.monotonic(), str(error)
-    log.warning("note: %s", _failures[pinned][1])
-    return None
+            log.warning("note: %s", error)
+            _next_try[pinned] = time.monotonic() + _RETRY
+    return path

@@ -220,12 +220,22 @@ class Gallery:
         return _one(partial(explain, self.recognizer(), false_accept=self._rate(false_accept)), source, channel, track)
 
     def timeline(
-        self, source: Source, *, false_accept: float | None = None, channel: int | None = None, track: int | None = None
+        self,
+        source: Source,
+        *,
+        speakers: int | None = None,
+        false_accept: float | None = None,
+        channel: int | None = None,
+        track: int | None = None,
     ) -> "list[Turn]":
-        """Who spoke when. Pauses are left out, and overlapping speech gets one name."""
+        """Who spoke when. Turns may overlap. `speakers` is how many people speak, if that is known."""
+        from earmark.recognition.voices import diarizer_for
         from earmark.timeline import timeline
 
-        return _one(partial(timeline, self.recognizer(), false_accept=self._rate(false_accept)), source, channel, track)
+        rate, recognizer = self._rate(false_accept), self.recognizer()
+        diarizer = diarizer_for(recognizer.method, self._models.model)
+        work = partial(timeline, recognizer, false_accept=rate, speakers=speakers, diarizer=diarizer, pool=self.pool)
+        return _one(work, source, channel, track)
 
     def stream(self, rate: int, *, false_accept: float | None = None) -> "Stream":
         """For live audio: feed it mono samples at `rate`, in chunks of any size."""

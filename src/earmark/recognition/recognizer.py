@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from earmark.arrays import Array
+from earmark.arrays import Array, unit
 from earmark.backend import Decision
 from earmark.features import Band, Clip, FrontEnd
 from earmark.recognition.method import Method
@@ -45,6 +45,13 @@ class Recognizer:
         """The widest band in which each speaker is known."""
         narrow, wide = (scorer.models["seconds"] for scorer in self.scorers)
         return np.asarray((wide > 0) & (wide >= np.minimum(_LEAST_WIDEBAND, narrow / 2)), int)
+
+    @cached_property
+    def embeddings(self) -> dict[Band, Array]:
+        """Each speaker's mean embedding [S, size] in each band, to seed diarisation. Empty without a network."""
+        if not self.method.network:
+            return {}
+        return {band: unit(self.scorers[band].models["embedding"].sum(1)) for band in Band}
 
     def extract(self, clip: Clip) -> SpeechStatistics:
         """The statistics of a clip that has some speech, and at most several seconds of it."""

@@ -1,40 +1,35 @@
 """Timelines of many recordings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from earmark.backend import FALSE_ACCEPT, require_rate
 from earmark.corpus import Recording
 from earmark.parallel import Pool
-from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Failure, attempt
-from earmark.timeline.naming import name_segments
-from earmark.timeline.turns import Turn, timeline
+from earmark.timeline.turns import Turn
 from earmark.transcripts import Transcript, TranscriptSource
+
+Work = Callable[..., Sequence[Turn]]
+"""`timeline`, `anonymous_timeline` or `name_segments`, with all arguments given but the recording and its segments."""
 
 
 def timelines(
-    recognizer: Recognizer,
-    recordings: Sequence[Recording],
-    pool: Pool,
-    segments: TranscriptSource | None = None,
-    false_accept: float = FALSE_ACCEPT,
+    work: Work, recordings: Sequence[Recording], pool: Pool, segments: TranscriptSource | None = None, *, local: bool
 ) -> Iterator[list[Turn] | Failure]:
-    """In order; one that fails does not stop the rest. `segments` holds another tool's segments to name."""
-    require_rate(false_accept)
-    if segments is None:
-        work = partial(attempt, partial(timeline, recognizer, false_accept=false_accept))
-        return pool.map(work, recordings, "Following speakers")
-    items = [(recording, attempt(segments.of, recording)) for recording in recordings]
-    return pool.map(partial(_named, recognizer, false_accept), items, "Naming segments")
+    """Each recording's turns in order, or its Failure. `segments` holds another tool's segments to name.
+
+    Each recording takes one of the pool's jobs. If the pool is `local` and that would leave cores idle, the recordings
+    instead take turns on all of them.
+    """
+    items = [(recording, attempt(segments.of, recording) if segments else None) for recording in recordings]
+    if local and len(items) < 2 * pool.jobs:
+        return map(partial(_turns, partial(work, pool=pool)), items)
+    return pool.map(partial(_turns, work), items, "Following speakers")
 
 
-def _named(
-    recognizer: Recognizer, false_accept: float, item: tuple[Recording, Transcript | Failure]
-) -> list[Turn] | Failure:
+def _turns(work: Work, item: tuple[Recording, Transcript | Failure | None]) -> list[Turn] | Failure:
     recording, transcript = item
     if isinstance(transcript, Failure):
         return transcript
-    segments = transcript.segments
-    named = attempt(partial(name_segments, recognizer, segments=segments, false_accept=false_accept), recording)
-    return named if isinstance(named, Failure) else list(named)
+    turns = attempt(work if transcript is None else partial(work, segments=transcript.segments), recording)
+    return turns if isinstance(turns, Failure) else list(turns)

@@ -26,7 +26,7 @@ _VERIFICATION = {"path": "call.wav", "speaker": "Ann", "accepted": True, "probab
 _EXPERT = {"expert": "neural embedding", "scores": [4.2], "share": 1.0}
 _REASONS = {"summary": "This is Ann.", "method": "neural", "experts": [_EXPERT], "threshold": 2.5, "notes": []}
 _EXPLANATION = _MATCH | _REASONS
-_TURN = {"path": "call.wav", "start": 0.4, "end": 5.9, "speaker": "Ann", "probability": 0.98}
+_TURN = {"path": "call.wav", "start": 0.4, "end": 5.9, "speaker": "Ann", "probability": 0.98, "voice": 1}
 
 Top = Annotated[int, Query(ge=1, description=f"How many candidates to list. The read-only token gets at most {_TOP}.")]
 ClosedSet = Annotated[bool, Query(description="Always name the best candidate.")]
