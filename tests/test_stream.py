@@ -24,15 +24,14 @@ RATE = 16000
 @pytest.fixture(scope="module")
 def gallery(demo, tmp_path_factory):
     gallery = Gallery(tmp_path_factory.mktemp("stream") / "voices.db", "builtin", jobs=1)
-    for who in "Cori", "John", "LJ":
-        gallery.enroll(who, [demo / "enroll" / who / f"{number}.opus" for number in (1, 2)])
+    gallery.enroll_all(demo / "enroll")
     return gallery
 
 
 @pytest.fixture(scope="module")
 def talk(demo):
     """Cori, John from 4 s, and silence from 8 to 10 s. Neither says what they enrolled."""
-    said = [read(demo / "enroll" / who / "3.opus").samples[: 4 * RATE] for who in ("Cori", "John")]
+    said = [read(demo / "test" / f"{who}.opus").samples[: 4 * RATE] for who in ("Cori", "John")]
     return np.concatenate([*said, np.zeros(2 * RATE, np.float32)])
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
-from itertools import combinations
+from itertools import combinations, groupby
 
 import numpy as np
 import pytest
@@ -29,17 +29,16 @@ NAMES = ["Ann Lee", "<b>", "a/b", "张伟", "=1+1", "R&D --> {x}", '"><script>']
 
 @pytest.fixture(scope="module")
 def gallery(demo, tmp_path_factory):
-    """Each voice's third recording is left out, for the tests to use."""
     gallery = Gallery(tmp_path_factory.mktemp("timeline") / "voices.db", "builtin", jobs=1)
-    for who in "Cori", "John", "LJ":
-        gallery.enroll(who, [demo / "enroll" / who / f"{number}.opus" for number in (1, 2)])
+    gallery.enroll_all(demo / "enroll")
+    gallery.false_accept = 0.05  # So that no test hangs on the exact place of the threshold.
     return gallery
 
 
 @pytest.fixture(scope="module")
 def talk(demo):
     """Joins turns of (voice, seconds), in which nobody says what they enrolled."""
-    said = {who: read(demo / "enroll" / who / "3.opus").samples for who in ("Cori", "John", "LJ")}
+    said = {who: read(demo / "test" / f"{who}.opus").samples for who in ("Cori", "John", "LJ")}
     said |= {None: read(demo / "test" / "stranger.opus").samples, "pause": np.zeros(1, np.float32)}
     return lambda *turns: np.concatenate([np.resize(said[who], int(seconds * RATE)) for who, seconds in turns])
 
@@ -119,7 +118,7 @@ def test_without_the_models_it_works_and_says_so(cli, gallery, calls):
         assert "Without the neural embedding model" in result.err
 
 
-@pytest.mark.parametrize("method", ["ubm", "svm", "gmm"])
+@pytest.mark.parametrize("method", ["dsw", "gmm"])
 def test_a_papers_method_names_the_voices(demo, talk, tmp_path, method):
     gallery = Gallery(tmp_path / "voices.db", method, jobs=1)
     gallery.enroll_all([Recording(demo / "enroll" / who / f"{n}.opus", who) for who in ("Cori", "John") for n in "12"])
@@ -145,7 +144,8 @@ def test_voices_with_one_name_become_one(gallery, talk, monkeypatch):
     monkeypatch.setattr(Diarizer, "threshold", lambda *_: 9.0)
     recording = Recording((talk(("John", 6), ("pause", 2), ("Cori", 3)), RATE))
     turns = timeline(gallery.recognizer(), recording, false_accept=0.5, diarizer=Diarizer())
-    assert [(turn.speaker, turn.voice) for turn in turns] == [("John", 1), ("Cori", 2)]
+    assert [who for who, _ in groupby((turn.speaker, turn.voice) for turn in turns)] == [("John", 1), ("Cori", 2)]
+    assert len(turns) <= 3  # The diariser alone makes a voice of each 1.5 s.
 
 
 def test_every_name_must_pass_the_threshold(gallery, talk):

@@ -13,7 +13,7 @@ from earmark.arrays import Array, unit
 _HALF_NOISE = 1.3  # In an embedding of this many seconds, the noise is as strong as the voice.
 _DOUBT = 0.6  # A cluster of s seconds is a voice of its own only if it is this much / s below the threshold.
 _SEED_MARGIN = 0.1  # How far the threshold moves for two clusters that resemble the same seed, or different ones.
-_ONE_VOICE = 0.75  # Different people are hardly ever more alike than this.
+_ONE_VOICE = 0.8  # Different people are hardly ever more alike than this.
 _BLOCK = 256  # This many embeddings are added at a time, to at most as many clusters.
 
 

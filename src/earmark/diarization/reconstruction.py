@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark.arrays import Array, unit
-from earmark.diarization.clustering import reliability
+from earmark.diarization.clustering import Clusters, reliability
 from earmark.diarization.results import Diarization, Span, SpeakerTurn, Voice
 from earmark.diarization.subsegments import Subsegments
 
@@ -15,6 +15,8 @@ _CONCENTRATION = 30.0  # The log-likelihood that a unit of cosine is worth, as i
 _IN_OVERLAP = 0.5  # The embedding of two voices at once counts for this much.
 _AFFINITY_WEIGHT, _AFFINITY_FLOOR = 1.5, 0.02
 _TEMPERATURE = 2.0  # Overlapping windows and neighbours repeat their evidence, so the scores are overconfident.
+# A turn is as likely as not to belong at this much below the threshold, and its log-odds rise so fast with the cosine.
+_BELONGING_MARGIN, _BELONGING_SLOPE = 0.15, 15.0
 _PAUSE, _INTERRUPTION = 0.85, 0.6  # A turn lasts through so many seconds of silence, or of someone else's speech.
 _SHORTEST_TURN = 0.15
 
@@ -42,7 +44,7 @@ def reconstruct(clips: Sequence[Subsegments], centroids: Array, threshold: float
     for clip in clips:
         scores = _scores(clip, centroids)
         ranked, weights = np.argsort(-scores, axis=1), clip.weights.tolist()
-        confidences = _confidences(clip, scores, ranked, centroids, threshold).tolist()
+        confidences = _confidences(clip, scores, ranked).tolist()
         for row, (start, end) in enumerate(clip.spans.tolist()):
             voices = ranked[row, : clip.counts[row]]
             for voice in voices:
@@ -53,7 +55,8 @@ def reconstruct(clips: Sequence[Subsegments], centroids: Array, threshold: float
     turns: list[SpeakerTurn] = []
     found: list[Voice] = []
     for voice in sorted((voice for voice in runs if runs[voice]), key=lambda voice: runs[voice][0][0].start):
-        own = [_turn(run, len(found) + 1) for run in runs[voice]]
+        whole = _statistics(spoken[voice])
+        own = [_turn(run, len(found) + 1, whole, threshold) for run in runs[voice]]
         alone = tuple(Span(run[0].start, run[-1].end) for run in _runs([s for s in spoken[voice] if s.alone], 0))
         found.append(Voice(len(found) + 1, centroids[voice], sum(turn.end - turn.start for turn in own), alone))
         turns += own
@@ -62,25 +65,16 @@ def reconstruct(clips: Sequence[Subsegments], centroids: Array, threshold: float
 
 def _scores(clip: Subsegments, centroids: Array) -> Array:
     """Log-posteriors [N, K] up to a constant: each subsegment's own likelihood, and a prior from those akin to it."""
-    likelihoods = _sharpness(clip)[:, None] * (clip.embeddings @ centroids.T)
+    sharpness = _CONCENTRATION * reliability(clip.seconds) * np.where(clip.counts > 1, _IN_OVERLAP, 1)
+    likelihoods = sharpness[:, None] * (clip.embeddings @ centroids.T)
     return np.asarray(likelihoods + _AFFINITY_WEIGHT * np.log(clip.affinity @ _softmax(likelihoods) + _AFFINITY_FLOOR))
 
 
-def _sharpness(clip: Subsegments) -> Array:
-    return np.asarray(_CONCENTRATION * reliability(clip.seconds) * np.where(clip.counts > 1, _IN_OVERLAP, 1))
-
-
-def _confidences(clip: Subsegments, scores: Array, ranked: Array, centroids: Array, threshold: float) -> Array:
-    """The probability [N, K] that a chosen voice speaks, and not one that was passed over or never found."""
-    passed_over = scores.copy()
-    for place in range(min(2, len(centroids))):
-        rows = np.flatnonzero(clip.counts > place)
-        passed_over[rows, ranked[rows, place]] = -np.inf
-    # A voice that was not found is as likely as one without affinity whose corrected cosine is at the threshold.
-    cosine = threshold * reliability(clip.seconds) * clip.embeddings.any(1) / clip.counts
-    unfound = _sharpness(clip) * cosine + _AFFINITY_WEIGHT * np.log(_AFFINITY_FLOOR)
-    rivals = np.logaddexp.reduce(np.column_stack([passed_over, unfound]) / _TEMPERATURE, axis=1)
-    return np.asarray(1 / (1 + np.exp(rivals[:, None] - scores / _TEMPERATURE)))
+def _confidences(clip: Subsegments, scores: Array, ranked: Array) -> Array:
+    """The probability [N, K] that a chosen voice speaks, and not one of those that were passed over."""
+    odds = _softmax(scores / _TEMPERATURE)
+    passed_over = np.argsort(ranked, axis=1) >= clip.counts[:, None]
+    return np.asarray(odds / (odds + (odds * passed_over).sum(1, keepdims=True) + 1e-12))
 
 
 def _softmax(scores: Array) -> Array:
@@ -101,7 +95,20 @@ def _runs(speech: list[_Speech], interruption: float) -> Iterator[list[_Speech]]
         first = last
 
 
-def _turn(run: list[_Speech], voice: int) -> SpeakerTurn:
-    confidence = np.average([speech.confidence for speech in run], weights=[s.end - s.start for s in run])
-    total = np.sum([speech.weight * speech.embedding for speech in run], axis=0)
-    return SpeakerTurn(run[0].start, run[-1].end, voice, float(confidence), unit(total) if total.any() else None)
+def _statistics(speech: list[_Speech]) -> Clusters:
+    """One cluster of what is said alone."""
+    weights = np.array([[each.weight for each in speech]])
+    return Clusters(weights @ np.array([each.embedding for each in speech]), weights.sum(1))
+
+
+def _turn(run: list[_Speech], voice: int, whole: Clusters, threshold: float) -> SpeakerTurn:
+    confidence = float(np.average([each.confidence for each in run], weights=[each.end - each.start for each in run]))
+    own = _statistics(run)
+    rest = Clusters(whole.sums - own.sums, whole.seconds - own.seconds)
+    if own.seconds[0] > 0 and rest.seconds[0] > _SHORTEST_TURN:
+        # The turn may also be of someone who was never found. Then it is unlike the rest of its voice.
+        margin = own.corrected[0] @ rest.corrected[0] - threshold + _BELONGING_MARGIN
+        evidence = reliability(own.seconds[0]) * reliability(rest.seconds[0])
+        confidence /= 1 + np.exp(-_BELONGING_SLOPE * evidence * margin)
+    embedding = own.centroids[0].astype(np.float32) if own.seconds[0] > 0 else None
+    return SpeakerTurn(run[0].start, run[-1].end, voice, float(confidence), embedding)

@@ -48,10 +48,9 @@ def name_segments(
     for number, segment in enumerate(segments):
         if segment.label:
             labelled[segment.label].append(number)
+    diarizer = diarizer or diarizer_for(recognizer.method)
     with rereadable(recording) as recording:
-        found = diarization(
-            diarizer or diarizer_for(recognizer.method), recording, speakers, recognizer.embeddings, pool
-        )
+        found = diarization(diarizer, recording, speakers, recognizer.embeddings, pool)
         heard, speech = _seconds_heard(found, spans)
         if not speech.any():
             raise AudioError("none of the segments holds speech; check that they were made from this recording")
