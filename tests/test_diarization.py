@@ -201,8 +201,14 @@ def test_a_turn_lasts_through_a_pause_and_its_confidence_is_its_own():
     spans = np.array([[0, 2], [2.5, 4], [4, 6], [8, 10], [12, 14]], float)
     # The last subsegment is of a third person, for whom there is no centroid.
     embeddings = noisy(centres, np.array([1, 1, 0, 1, 2]), 2, rng)
-    clip = Subsegments(spans, np.ones(5, int), embeddings, np.zeros((5, 5)), Band.WIDE)
+    clip = Subsegments(spans, np.ones(5, int), embeddings, np.zeros((5, 5)), np.ones(5), Band.WIDE)
     *clear, stray = reconstruct([clip], centres[:2], 0.6).turns
     assert [(turn.start, turn.end, turn.voice) for turn in clear] == [(0, 4, 1), (4, 6, 2), (8, 10, 1)]
     assert min(turn.confidence for turn in clear) > 0.8
     assert stray.confidence < 0.5
+
+
+def test_a_voice_that_the_vad_does_not_hear_is_a_murmur():
+    spans, centres = np.array([[0, 2], [2, 4], [4, 6]], float), np.eye(2, 192)
+    clip = Subsegments(spans, np.ones(3, int), centres[[0, 0, 1]], np.zeros((3, 3)), np.array([1, 0, 0.1]), Band.WIDE)
+    assert times(reconstruct([clip], centres, 0.6)) == [(0, 4, 1)]

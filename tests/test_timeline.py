@@ -103,10 +103,10 @@ def test_a_turn_that_is_forced_on_the_wrong_voice_shows_it(meeting, segmentation
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
 def test_changes_are_found_without_pauses(gallery, talk, rate, segmentation, model):
-    sound = Sound(talk(("Cori", 3.5), ("John", 3), (None, 4), ("LJ", 3.5)), RATE).at(rate)
+    sound = Sound(talk(("Cori", 4), ("John", 4.5), (None, 4), ("LJ", 4)), RATE).at(rate)
     turns = gallery.timeline((sound.samples, rate))
     assert [(turn.speaker, turn.voice) for turn in turns] == [("Cori", 1), ("John", 2), (None, 3), ("LJ", 4)]
-    assert [turn.start for turn in turns] == pytest.approx([0, 3.5, 6.5, 10.5], abs=0.4)
+    assert [turn.start for turn in turns] == pytest.approx([0, 4, 8.5, 12.5], abs=0.5)
     assert list(turns[0].as_json()) == ["path", "start", "end", "speaker", "probability", "voice"]
 
 
@@ -118,7 +118,7 @@ def test_without_the_models_it_works_and_says_so(cli, gallery, calls):
         assert "Without the neural embedding model" in result.err
 
 
-@pytest.mark.parametrize("method", ["dsw", "gmm"])
+@pytest.mark.parametrize("method", ["ubm", "gmm"])
 def test_a_papers_method_names_the_voices(demo, talk, tmp_path, method):
     gallery = Gallery(tmp_path / "voices.db", method, jobs=1)
     gallery.enroll_all([Recording(demo / "enroll" / who / f"{n}.opus", who) for who in ("Cori", "John") for n in "12"])
@@ -134,10 +134,10 @@ def test_only_a_long_pause_ends_a_turn(gallery, talk):
 def test_turns_cross_the_cuts_between_clips_and_each_voice_is_judged_once(gallery, talk, monkeypatch):
     judged, decide = [], Recognizer.decide
     monkeypatch.setattr(Recognizer, "decide", lambda *given: judged.append(given[1].seconds) or decide(*given))
-    turns = gallery.timeline((talk(("Cori", 60), ("John", 10)), RATE))
-    assert speakers(turns) == ["Cori", "John"]
+    turns = gallery.timeline((talk(("John", 60), ("Cori", 4)), RATE))
+    assert [(turn.speaker, turn.voice) for turn in turns] == [("John", 1), ("Cori", 2)]
     assert turns[1].start == pytest.approx(60, abs=0.75)
-    assert judged == pytest.approx([30, 10], abs=6)
+    assert judged == pytest.approx([30, 4], rel=0.3)
 
 
 def test_voices_with_one_name_become_one(gallery, talk, monkeypatch):

@@ -11,7 +11,7 @@ import numpy as np
 from earmark.arrays import Array, unit
 
 _HALF_NOISE = 1.3  # In an embedding of this many seconds, the noise is as strong as the voice.
-_DOUBT = 0.6  # A cluster of s seconds is a voice of its own only if it is this much / s below the threshold.
+_DOUBT = 0.6  # A cluster of s seconds is a voice of its own only if it is this much / s^1.5 below the threshold.
 _SEED_MARGIN = 0.1  # How far the threshold moves for two clusters that resemble the same seed, or different ones.
 _ONE_VOICE = 0.8  # Different people are hardly ever more alike than this.
 _BLOCK = 256  # This many embeddings are added at a time, to at most as many clusters.
@@ -85,7 +85,8 @@ def _merge(
     def similarities(row: int) -> Array:
         known = (people >= 0) & (people[row] >= 0)
         same = np.where(people == people[row], _SEED_MARGIN, -_SEED_MARGIN)
-        values = centroids @ centroids[row] + known * same + doubt / np.minimum(merged.seconds, merged.seconds[row])
+        smaller = np.minimum(merged.seconds, merged.seconds[row])
+        values = centroids @ centroids[row] + known * same + doubt / smaller**1.5
         return np.where(left & (np.arange(len(left)) != row), values, -np.inf)
 
     table = np.array([similarities(row) for row in range(len(merged))])

@@ -19,6 +19,7 @@ _TEMPERATURE = 2.0  # Overlapping windows and neighbours repeat their evidence, 
 _BELONGING_MARGIN, _BELONGING_SLOPE = 0.15, 15.0
 _PAUSE, _INTERRUPTION = 0.85, 0.6  # A turn lasts through so many seconds of silence, or of someone else's speech.
 _SHORTEST_TURN = 0.15
+_LEAST_DETECTED = 0.25
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class _Speech:
     start: float
     end: float
     alone: bool
+    detected: float
     confidence: float
     weight: float
     embedding: Array
@@ -48,10 +50,10 @@ def reconstruct(clips: Sequence[Subsegments], centroids: Array, threshold: float
         for row, (start, end) in enumerate(clip.spans.tolist()):
             voices = ranked[row, : clip.counts[row]]
             for voice in voices:
-                evidence = confidences[row][voice], weights[row], clip.embeddings[row]
+                evidence = clip.detected[row], confidences[row][voice], weights[row], clip.embeddings[row]
                 spoken[voice].append(_Speech(position, start, end, len(voices) == 1, *evidence))
             position += 1
-    runs = {voice: list(_runs(speech, _INTERRUPTION)) for voice, speech in spoken.items()}
+    runs = {voice: list(_runs(speech, _INTERRUPTION)) for voice, speech in spoken.items() if _is_speech(speech)}
     turns: list[SpeakerTurn] = []
     found: list[Voice] = []
     for voice in sorted((voice for voice in runs if runs[voice]), key=lambda voice: runs[voice][0][0].start):
@@ -82,6 +84,11 @@ def _softmax(scores: Array) -> Array:
     return np.asarray(odds / odds.sum(1, keepdims=True))
 
 
+def _is_speech(speech: list[_Speech]) -> bool:
+    """The segmentation takes a crowd's murmur for voices, so the VAD must agree on a good part of each voice."""
+    return bool(np.average([s.detected for s in speech], weights=[s.end - s.start for s in speech]) >= _LEAST_DETECTED)
+
+
 def _runs(speech: list[_Speech], interruption: float) -> Iterator[list[_Speech]]:
     """One voice's speech, parted wherever it pauses, or others speak for more than `interruption` seconds."""
     first = 0
@@ -105,8 +112,8 @@ def _turn(run: list[_Speech], voice: int, whole: Clusters, threshold: float) -> 
     confidence = float(np.average([each.confidence for each in run], weights=[each.end - each.start for each in run]))
     own = _statistics(run)
     rest = Clusters(whole.sums - own.sums, whole.seconds - own.seconds)
-    if own.seconds[0] > 0 and rest.seconds[0] > _SHORTEST_TURN:
-        # The turn may also be of someone who was never found. Then it is unlike the rest of its voice.
+    if 0 < own.seconds[0] < rest.seconds[0]:
+        # The turn may also be of someone who was never found. Then it is unlike the greater part of its voice.
         margin = own.corrected[0] @ rest.corrected[0] - threshold + _BELONGING_MARGIN
         evidence = reliability(own.seconds[0]) * reliability(rest.seconds[0])
         confidence /= 1 + np.exp(-_BELONGING_SLOPE * evidence * margin)

@@ -32,13 +32,15 @@ class Subsegments:
 
     `spans` [N, 2] are in seconds into the recording, and `counts` [N] say whether one or two people speak. `embeddings`
     [N, size] are unit vectors, or zero where a subsegment is too short. `affinity` [N, N] says how strongly time and
-    the segmentation suggest that the lone speaker of the column's subsegment also speaks in the row's.
+    the segmentation suggest that the lone speaker of the column's subsegment also speaks in the row's. `detected` [N]
+    is the share of each that the clip's VAD also takes for speech.
     """
 
     spans: Array
     counts: Array
     embeddings: Array
     affinity: Array
+    detected: Array
     band: Band
 
     @property
@@ -74,7 +76,8 @@ def subsegments(clip: Clip, segmentation: Segmentation | None, embedder: Embedde
     embeddings[seconds >= _SHORTEST] = embedded
     alone = seconds * (counts == 1) * (seconds >= _SHORTEST)
     affinity = _proximity(spans, alone) + (_same_local_speaker(segmentation, frames, alone) if segmentation else 0)
-    return Subsegments(clip.start + spans, counts, embeddings, affinity.astype(np.float32), clip.band)
+    detected = np.array([clip.speech[first:last].sum() / (last - first) for first, last in rows])
+    return Subsegments(clip.start + spans, counts, embeddings, affinity.astype(np.float32), detected, clip.band)
 
 
 def _cut(counts: Array, changes: Array, frame_seconds: float) -> Array:
