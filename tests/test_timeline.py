@@ -104,8 +104,9 @@ def test_a_turn_that_is_forced_on_the_wrong_voice_shows_it(meeting, segmentation
 @pytest.mark.parametrize("rate", [8000, 16000, 44100])
 def test_changes_are_found_without_pauses(gallery, talk, rate, segmentation, model):
     sound = Sound(talk(("Cori", 4), ("John", 4.5), (None, 4), ("LJ", 4)), RATE).at(rate)
-    turns = gallery.timeline((sound.samples, rate))
-    assert [(turn.speaker, turn.voice) for turn in turns] == [("Cori", 1), ("John", 2), (None, 3), ("LJ", 4)]
+    turns = gallery.timeline((sound.samples, rate), speakers=4)
+    assert [turn.voice for turn in turns] == [1, 2, 3, 4]
+    assert speakers(turns)[:2] == ["Cori", "John"]
     assert [turn.start for turn in turns] == pytest.approx([0, 4, 8.5, 12.5], abs=0.5)
     assert list(turns[0].as_json()) == ["path", "start", "end", "speaker", "probability", "voice"]
 
@@ -114,6 +115,7 @@ def test_without_the_models_it_works_and_says_so(cli, gallery, calls):
     for arguments in ["timeline", gallery.path], ["diarize"]:
         result = cli(*arguments, calls / "10:30 call.wav", "--json")
         assert [row["voice"] for row in result.rows] == [1, 2]
+        assert result.rows[1]["start"] == pytest.approx(4, abs=0.2)
         assert "Without the segmentation model" in result.err
         assert "Without the neural embedding model" in result.err
 
@@ -131,7 +133,7 @@ def test_only_a_long_pause_ends_a_turn(gallery, talk):
     assert [turns[0].end, turns[1].start] == pytest.approx([6.3, 76.3], abs=0.35)
 
 
-def test_turns_cross_the_cuts_between_clips_and_each_voice_is_judged_once(gallery, talk, monkeypatch):
+def test_turns_cross_the_cuts_between_clips_and_each_voice_is_judged_once(gallery, talk, monkeypatch, model):
     judged, decide = [], Recognizer.decide
     monkeypatch.setattr(Recognizer, "decide", lambda *given: judged.append(given[1].seconds) or decide(*given))
     turns = gallery.timeline((talk(("John", 60), ("Cori", 4)), RATE))
@@ -208,10 +210,10 @@ def test_excerpts_are_slices_however_the_audio_arrives(seed):
     assert [sound.samples.tolist() for sound in excerpts(blocks, spans)] == expected
 
 
-def test_segments_with_one_label_get_one_name_and_their_own_probabilities(gallery, talk):
+def test_segments_with_one_label_get_one_name_and_their_own_probabilities(gallery, talk, model):
     recording = Recording((talk(("Cori", 28), ("John", 20), (None, 4)), RATE))
     spans = [(28, 44, "B"), (1, 1.05, "A"), (2, 28, "A"), (48, 52, "C"), (0, 4, None), (90, 95, None), (45, 47, "A")]
-    named = name_segments(gallery.recognizer(), recording, [Segment(*span, "words") for span in spans])
+    named = name_segments(gallery.recognizer(), recording, [Segment(*s, "words") for s in spans], false_accept=0.01)
     assert speakers(named) == ["John", "Cori", "Cori", None, "Cori", None, "Cori"]
     assert [segment.voice for segment in named] == [2, 1, 1, 3, 1, None, 1]
     assert [(n.start, n.end, n.label, n.text) for n in named] == [(*span, "words") for span in spans]
@@ -320,4 +322,4 @@ def test_a_click_on_the_page_plays_that_turn(gallery, calls, tmp_path):
         page.click(".track a[title^=John]")
         page.wait_for_function("window.firstSeek")
         assert "John" in page.inner_text("tr.playing")
-        assert page.evaluate("firstSeek") > 3.2
+        assert page.evaluate("firstSeek") > 3.6

@@ -113,7 +113,7 @@ def test_check_finds_what_an_earlier_release_let_in(gallery, said, monkeypatch):
         (["Cori", "stranger", "Cori"], "Cori", [None]),
         (["stranger", "stranger", "stranger", "stranger", "Cori"], None, ["Cori"]),
         (["stranger", "stranger", "stranger", "Cori", "Cori"], "Cori", [None]),
-        (["LJ", "John", "LJ", "Cori", "John", "LJ", "LJ"], "LJ", ["John", "Cori"]),
+        (["Cori", "John", "Cori", "LJ", "John", "Cori", "Cori"], "Cori", ["John", "LJ"]),
     ],
 )
 def test_everyone_who_speaks_is_named_and_verified_and_nobody_else(gallery, said, names, speaker, others):

@@ -9,13 +9,17 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from earmark.arrays import Array, Arrays, unpack
+from earmark.arrays import Array, Arrays, unit, unpack
 from earmark.data import FOLDER
 from earmark.features import Clip
 
 FILE = FOLDER / "small_embedding.npz"
 SPLICED = 3  # The first layer sees this many frames, and then moves on by as many.
+
+_SIDE = 30  # So many of the first layer's rows, which make 0.9 s, are compared on each side of a possible change.
+_UNLIKE = 0.35  # Below this cosine, the two sides may be different voices.
 
 
 def network_input(fbank: Array) -> Array:
@@ -36,11 +40,28 @@ class SmallEmbedding:
 
     def __call__(self, frames: Array) -> Array:
         """The embedding of any rows of `features`, as a unit vector."""
+        hidden = self._hidden(frames)
+        return unit(self._affine("output", np.concatenate([hidden.mean(0), hidden.std(0)])))
+
+    def changes(self, clip: Clip) -> Array:
+        """A mask of the frames at which the speech just before is least like that just after, and unlike it."""
+        mask, frames = np.zeros(len(clip.fbank), bool), np.flatnonzero(clip.activity.detected)
+        if len(frames) < 2 * _SIDE * SPLICED:
+            return mask
+        hidden = self._hidden(clip.fbank[frames])
+        totals = np.pad(np.hstack([hidden, hidden**2]).cumsum(0, dtype=float), ((1, 0), (0, 0)))
+        mean, square = np.hsplit((totals[_SIDE:] - totals[:-_SIDE]) / _SIDE, 2)
+        windows = unit(self._affine("output", np.hstack([mean, np.sqrt(np.maximum(square - mean**2, 0))])))
+        cosines = np.vecdot(windows[:-_SIDE], windows[_SIDE:])
+        least = sliding_window_view(np.pad(cosines, _SIDE, "edge"), 2 * _SIDE + 1).min(1)
+        mask[frames[(np.flatnonzero((cosines == least) & (cosines < _UNLIKE)) + _SIDE) * SPLICED]] = True
+        return mask
+
+    def _hidden(self, frames: Array) -> Array:
         hidden = network_input(frames)
         for layer in "first", "second":
             hidden = np.maximum(self._affine(layer, hidden), 0)
-        embedding = self._affine("output", np.concatenate([hidden.mean(0), hidden.std(0)]))
-        return np.asarray(embedding / np.linalg.norm(embedding))
+        return hidden
 
     def _affine(self, layer: str, values: Array) -> Array:
         return np.asarray(values @ self.weights[f"{layer}.matrix"] + self.weights[f"{layer}.bias"])

@@ -8,6 +8,7 @@ import numpy as np
 
 from earmark.arrays import Array
 from earmark.diarization.segmentation import Segmentation, frame_time
+from earmark.diarization.small_embedding import small_embedding
 from earmark.features import FRAME_RATE, Band, Clip
 
 SECONDS = 1.5  # A subsegment is as near to this long as its segment allows.
@@ -55,9 +56,9 @@ class Subsegments:
 
 
 def subsegments(clip: Clip, segmentation: Segmentation | None, embedder: Embedder) -> Subsegments | None:
-    """Cuts a clip's speech up and embeds it. Without a segmentation, the clip's VAD says where one person speaks.
+    """Cuts a clip's speech up and embeds it, or gives None if none of it is long enough.
 
-    Gives None if the clip has no speech that is long enough to embed.
+    Without a segmentation, the clip's VAD says where one person speaks, and the small embedding where that changes.
     """
     if segmentation:
         per_frame = segmentation.counts
@@ -65,7 +66,7 @@ def subsegments(clip: Clip, segmentation: Segmentation | None, embedder: Embedde
         spans = frame_time(frames)
     else:
         per_frame = clip.activity.detected.astype(int)
-        frames = _cut(per_frame, np.zeros(len(per_frame), bool), 1 / FRAME_RATE)
+        frames = _cut(per_frame, small_embedding().changes(clip), 1 / FRAME_RATE)
         spans = frames / FRAME_RATE
     counts, seconds = per_frame[frames[:, 0]], spans[:, 1] - spans[:, 0]
     if not (seconds >= _SHORTEST).any():
