@@ -4,6 +4,7 @@ import logging
 import os
 import sqlite3
 import threading
+import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,6 +56,12 @@ class Database(sqlite3.Connection):
     def __init__(self, path: Path) -> None:
         super().__init__(address(path), timeout=_TRY, isolation_level=None, check_same_thread=False, uri=True)
         self.path, self.sharing, self.row_factory = path, threading.Lock(), _typed
+        self._cursors = weakref.WeakSet[sqlite3.Cursor]()
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        """Run a statement, and note its cursor for `close`."""
+        self._cursors.add(cursor := self.cursor())
+        return cursor.execute(sql, parameters)
 
     def patiently(self, statement: str) -> None:
         """Run a statement that may have to wait for another connection."""
@@ -83,9 +90,9 @@ class Database(sqlite3.Connection):
 
     def rows(self, query: str, *parameters: object) -> list[Any]:
         """All rows of a result that may be long, without the check of their types, which would take most time."""
-        cursor = self.cursor()
+        cursor = self.execute(query, parameters)
         cursor.row_factory = None
-        return cursor.execute(query, parameters).fetchall()
+        return cursor.fetchall()
 
     def insert(self, table: str, **values: object) -> int:
         """Add a row, and return its id."""
@@ -95,6 +102,10 @@ class Database(sqlite3.Connection):
     def close(self) -> None:
         """Close the connection, once no other thread is using it."""
         with self.sharing:
+            # SQLite keeps the locks until the last cursor has gone, and an exception's traceback may hold one for long.
+            for cursor in list(self._cursors):
+                cursor.close()
+            self._cursors.clear()
             super().close()
 
 
