@@ -10,10 +10,22 @@ import pytest
 from earmark import AudioError, Gallery, GalleryError, NotEnrolledError, UsageError
 from earmark.audio import read
 from earmark.recognition.model_table import ModelTable
+from earmark.recognition.screening import Screening
 
 
 def counts(gallery):
     return {speaker.speaker: speaker.recordings for speaker in gallery.speakers()}
+
+
+def test_a_trimmed_recording_stays_a_repeat_when_its_voices_are_heard_otherwise(tmp_path, demo, monkeypatch):
+    clips = "enroll/John/1", "test/Cori", "enroll/John/2", "enroll/John/3"
+    mixed = np.concatenate([read(demo / f"{clip}.opus").at(16000).samples for clip in clips]), 16000
+    gallery = Gallery(tmp_path / "new.db", "builtin", jobs=1)
+    assert [note.kind for note in gallery.enroll("John", mixed).notes] == ["trimmed"]
+    monkeypatch.setattr(Screening, "voices", lambda _: [])
+    assert gallery.enroll("John", mixed).repeats == 1
+    with pytest.raises(AudioError, match="already enrolled as John"):
+        gallery.enroll("Cori", mixed)
 
 
 def test_only_its_owner_can_read_a_gallery(tmp_path):

@@ -151,18 +151,24 @@ def recordings(db: Database, speaker: int) -> list[StoredRecording]:
 
 
 def owner(db: Database, digest: bytes) -> str | None:
-    """The name under which the audio with this digest is enrolled, if it is."""
-    name = db.value("SELECT name FROM recordings JOIN speakers ON speaker = speakers.id WHERE digest = ?", digest)
+    """The name under which the audio with this digest is enrolled, whole or trimmed, if it is."""
+    query = "SELECT name FROM recordings JOIN speakers ON speaker = speakers.id WHERE digest = ?1 OR source_digest = ?1"
+    name = db.value(query, digest)
     return None if name is None else str(name)
 
 
-def insert(db: Database, recording: Recording, digest: bytes, speech_seconds: float) -> tuple[int, int]:
-    """Add a recording's labels, and its speaker if they are new. Returns the ids of the speaker and the recording."""
+def insert(
+    db: Database, recording: Recording, digest: bytes, speech_seconds: float, source_digest: bytes | None = None
+) -> tuple[int, int]:
+    """Add a recording's labels, and its speaker if they are new. Returns the ids of the speaker and the recording.
+
+    `source_digest` is that of all the audio, where only a part of it is stored.
+    """
     db.execute("INSERT OR IGNORE INTO speakers (name) VALUES (?)", (recording.speaker,))
     speaker = db.value("SELECT id FROM speakers WHERE name = ?", recording.speaker)
     labels = recording.name, recording.session, recording.group, recording.text, recording.gender
-    values = speaker, digest, *labels, speech_seconds, recording.start, recording.end, now()
-    db.execute("INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", values)
+    values = speaker, digest, *labels, speech_seconds, recording.start, recording.end, now(), source_digest
+    db.execute("INSERT INTO recordings VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)", values)
     return speaker, db.value("SELECT last_insert_rowid()")
 
 

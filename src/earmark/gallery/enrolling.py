@@ -82,7 +82,9 @@ def add(models: GalleryModels, recordings: Sequence[Recording]) -> Enrolled:
                 owner = owner or catalogue.owner(db, trimming.source_digest)
             if owner is None:
                 statistics = ClipStatistics.from_bytes(spool["rows", n], method.layout)
-                speaker, stored = catalogue.insert(db, recording, digest, float(statistics.seconds.sum(dtype=float)))
+                seconds = float(statistics.seconds.sum(dtype=float))
+                source_digest = trimming.source_digest if trimming else None
+                speaker, stored = catalogue.insert(db, recording, digest, seconds, source_digest)
                 added.setdefault(speaker, set()).add(stored)
                 new_audio[stored] = spool["flac", n]
                 if trimming:

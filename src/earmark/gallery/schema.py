@@ -22,6 +22,7 @@ _ADDED_COLUMNS = {
         "end": "REAL",
         "added": "TEXT",
         "voice": "INTEGER REFERENCES voices ON DELETE SET NULL",
+        "source_digest": "BLOB",
     },
 }
 _ADDED_TABLES = {
@@ -53,6 +54,7 @@ _ADDED_TABLES = {
 }
 _ADDED_INDEXES = [
     ("recordings", "voice"),
+    ("recordings", "source_digest"),
     ("archive", "file"),
     ("voices", "recording"),
     ("voices", "speaker"),
