@@ -147,6 +147,7 @@ def _part_from(db: Database, voice: int, turns: list[int], target: int, sample: 
         number = 1 + (db.value("SELECT max(number) FROM voices WHERE recording = ?", recording) or 0)
         new = db.insert("voices", recording=recording, number=number, seconds=0.0)
     db.executemany("UPDATE turns SET voice = ?, confidence = 1 WHERE id = ?", [(new, turn) for turn in turns])
+    db.execute("INSERT OR IGNORE INTO rejections VALUES (?, ?)", (voice, target))  # The user kept the rest apart.
     spans, erased = {v: db.rows("SELECT start, end FROM turns WHERE voice = ?", v) for v in (voice, new)}, []
     old = Sample.load(db, voice)
     if old and duration(without(old.spans, spans[new])) < duration(old.spans):

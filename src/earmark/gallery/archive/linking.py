@@ -10,9 +10,9 @@ from earmark.gallery.archive import embeddings, people
 from earmark.gallery.archive.similarity import Sums, probability, similarity_of
 from earmark.gallery.database import Database
 
-_SECOND_VOICE = (
-    0.1  # The diariser told a recording's voices apart, so a second needs this margin to be the same person.
-)
+# The diariser has told a recording's voices apart, so a second one needs this margin to be the same person.
+_SECOND_VOICE = 0.1
+_CLEARLY = 0.1  # A voice leaves its person only for one whom it matches this much better.
 _ROUNDS = 3  # Voices that move make their new person better known, so that others may follow.
 _BLOCK = 512  # voices that are scored at once
 _NOBODY = -1
@@ -130,7 +130,7 @@ def _attract(table: _Embeddings, speakers: Array, rows: Array) -> bool:
     if not moves:
         return False
     own = table.own_margins(np.array([row for row, _, _ in moves]))
-    moves = [move for move, margin in zip(moves, own, strict=True) if move[2] > margin]
+    moves = [move for move, margin in zip(moves, own, strict=True) if move[2] > margin + _CLEARLY]
     for move in moves:
         table.give(*move)
     return bool(moves)
