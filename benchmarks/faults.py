@@ -34,12 +34,18 @@ FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["earmark.cli", "earmark.gallery", "earmark.methods.ubm", "earmark.server", "httpx"])
 TOKEN = "only-for-this-benchmark"
 
+FIRST_FORMAT = Path(__file__).parents[1] / "tests/fixtures/gallery-v1.sqlite"
+PILE = [DEMO / "enroll/LJ/1.opus", DEMO / "test/stranger.opus", DEMO / "enroll/LJ/2.opus"]
+CLIPS = {"Speaker 1": PILE[0], "Speaker 2": PILE[1], "约翰": DEMO / "enroll/John/1.opus"}
+
 BEFORE = "builtin", {"Cori": 2, "John": 1}
 STATES = {
     "create": [None, ("builtin", {}), BEFORE],
     "enroll": [BEFORE, ("builtin", {"Cori": 2, "John": 2, "LJ": 1})],
     "train": [BEFORE, ("ubm", BEFORE[1])],
     "remove": [BEFORE, ("builtin", {"John": 1})],
+    "discover": [BEFORE, *(("builtin", BEFORE[1] | dict.fromkeys(list(CLIPS)[:n], 1)) for n in (1, 2))],
+    "migrate": [("builtin", {"Cori": 2, "约翰": 1}), BEFORE],
     "serve": [BEFORE, ("builtin", {"Cori": 2, "John": 1, "LJ": 2}), ("builtin", {"John": 1, "LJ": 2})],
 }
 """The method and each speaker's number of recordings, before a command and after each of its transactions."""
@@ -119,10 +125,20 @@ class Bench:
         Gallery(self.base, "builtin", jobs=1).enroll_all(folder / "first.csv")
         self.path = folder / "alone" / "voices.db"
 
+    def strike_until(self, kind, times, seed, blow=signal.SIGKILL):
+        """Strike until so many blows have landed, since a command may end just before its blow."""
+        counts = Counter()
+        for turn in range(1, 21):
+            counts += self.strike(kind, times - counts["struck"], (seed, turn), blow)
+            if counts["struck"] >= times:
+                return counts
+        raise AssertionError(f"only {counts['struck']} blows landed on {kind}")
+
     def strike(self, kind, times, seed, blow=signal.SIGKILL):
         """Raises if any blow does harm. Counts where they fell."""
         self._perform(kind, partial(_watch, self.diary))
         assert self._state() == STATES[kind][-1]
+        turns = Gallery(self.path).archive.search()
         steps, rng, counts = json.loads(self.diary.read_text()), random.Random(f"{kind} {seed}"), Counter()
         weights = [1 if statement.startswith("BEGIN") else 4 for statement, *_ in steps]
         for target in rng.choices(range(len(steps)), weights, k=times):
@@ -130,12 +146,15 @@ class Bench:
             end = steps[target + 1][1] if statement.startswith("BEGIN") else end
             watch = partial(_watch, self.diary, target, rng.uniform(0, end - start), blow)
             acknowledged, status = self._perform(kind, watch)
-            counts["struck"] += status != 0
+            counts["struck"] += acknowledged < len(STATES[kind]) - 1  # The server is killed even after its last answer.
             counts["left a journal"] += len(list(self.path.parent.iterdir())) > 1
             state = self._state()
             assert status in (0, -blow, 128 + blow), status
             assert state in STATES[kind][acknowledged:], (kind, target, acknowledged, state)
             counts["change kept" if state == STATES[kind][-1] else "change undone"] += 1
+            if kind == "discover":
+                self._resume(turns)
+                state = self._state()
             self._use(state)
         return counts
 
@@ -144,12 +163,14 @@ class Bench:
         shutil.rmtree(self.path.parent, ignore_errors=True)
         self.path.parent.mkdir()
         if kind != "create":
-            shutil.copy(self.base, self.path)
+            shutil.copy(FIRST_FORMAT if kind == "migrate" else self.base, self.path)
         name, *rest = {
             "create": ["enroll", self.folder / "first.csv", "--method", "builtin", "--jobs", 1],
             "enroll": ["enroll", self.folder / "more.csv", "--jobs", 1],
             "train": ["train", "--method", "ubm", "--jobs", 1],
             "remove": ["remove", "Cori"],
+            "discover": ["discover", *PILE, "--jobs", 1],
+            "migrate": ["rename", "约翰", "John"],
             "serve": ["serve", "--port", 0, "--jobs", 1],
         }[kind]
         command = Command(name, self.path, *rest, prepare=prepare, EARMARK_TOKEN=TOKEN)
@@ -169,6 +190,15 @@ class Bench:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         return gallery.method, {speaker.speaker: speaker.recordings for speaker in gallery.speakers()}
 
+    def _resume(self, turns):
+        """Each recording is there whole or not at all, and the command goes on to the `turns` of an unbroken run."""
+        gallery = Gallery(self.path, jobs=1)
+        kept = [recording.id for recording in gallery.archive.recordings()]
+        assert gallery.archive.search() == [turn for turn in turns if turn.recording in kept]
+        resumed = gallery.discover(PILE)
+        assert (resumed.repeats, resumed.added) == (len(kept), len(PILE) - len(kept))
+        assert gallery.archive.search() == turns
+
     def _use(self, state):
         """It names its speakers, takes a change, and then holds no trace of anyone else."""
         gallery = Gallery(self.path, "auto" if state else "builtin", jobs=1)
@@ -176,10 +206,10 @@ class Bench:
             gallery.enroll("John", DEMO / "enroll/John/1.opus")
         names = {speaker.speaker for speaker in gallery.speakers()}
         for name in names:
-            candidates = gallery.identify(DEMO / f"enroll/{name}/1.opus").candidates
+            candidates = gallery.identify(CLIPS.get(name, DEMO / f"enroll/{name}/1.opus"), top=len(names)).candidates
             assert candidates[0].speaker == name
             assert {candidate.speaker for candidate in candidates} == names
-        gallery.rename("John", "Jon")
+        gallery.rename("John" if "John" in names else "约翰", "Jon")
         assert list(self.path.parent.iterdir()) == [self.path]
         assert ("Cori" in names) == (b"/Cori/" in self.path.read_bytes())
 
@@ -205,14 +235,13 @@ def benchmark():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    os.environ["HF_HUB_OFFLINE"] = "1"  # Every run must find the same models, and none is worth a download here.
     columns = "struck", "left a journal", "change undone", "change kept"
     print("command", *columns, sep="\t")
     with tempfile.TemporaryDirectory() as scratch:
         bench, share = Bench(Path(scratch)), -(-options.kills // len(STATES))
         for kind in STATES:
-            counts, turn = Counter(), 0
-            while counts["struck"] < share:  # a command may end just before its blow
-                counts += bench.strike(kind, share - counts["struck"], (options.seed, turn := turn + 1))
+            counts = bench.strike_until(kind, share, options.seed)
             print(kind, *(counts[column] for column in columns), sep="\t", flush=True)
     print("Every gallery opened, held what was acknowledged and no half of a change, and identified correctly.")
 

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import PureWindowsPath
 
 import pytest
-from faults import STATES, Bench, Command
+from faults import FIRST_FORMAT, STATES, Bench, Command
 
 from earmark import Gallery, GalleryError, NotEnrolledError
 from earmark.gallery import store
@@ -41,13 +41,25 @@ def bench(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", STATES)
 def test_a_kill_leaves_all_of_a_change_or_none(bench, kind):
-    outcome = bench.strike(kind, 2 if kind in ("train", "serve") else 4, seed=0)
-    assert outcome["change kept"] + outcome["change undone"] >= 2
+    bench.strike_until(kind, 2 if kind in ("train", "serve", "discover") else 3, seed=0)
 
 
 @pytest.mark.parametrize("kind", ["enroll", "remove"])
 def test_ctrl_c_leaves_all_of_a_change_or_none(bench, kind):
-    bench.strike(kind, 3, seed=1, blow=signal.SIGINT)
+    bench.strike_until(kind, 2, seed=1, blow=signal.SIGINT)
+
+
+def test_an_error_that_is_still_held_keeps_no_lock(gallery):
+    def fail():
+        with store.GalleryFile(gallery.path).writing() as db:
+            rows = db.execute("SELECT * FROM speakers")
+            raise KeyError(next(rows))
+
+    with pytest.raises(KeyError) as held:
+        fail()
+    with closing(sqlite3.connect(gallery.path, timeout=0)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+    assert held.value.args == ((1, "Cori", None, None),)
 
 
 def die_beyond(size):
@@ -108,12 +120,19 @@ def test_two_writers_create_one_gallery_while_a_reader_looks_on(tmp_path, demo):
     assert list(map(len, seen)) == sorted(map(len, seen))
 
 
-@pytest.mark.parametrize("stale", [False, True])
-def test_a_read_only_gallery_identifies(gallery, demo, stale):
+@pytest.mark.parametrize("state", ["ready", "stale", "format 1", "discovered"])
+def test_a_read_only_gallery_identifies_and_lists(gallery, demo, state):
     powerless = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
     if powerless and (not shutil.which("setpriv") or subprocess.run([*powerless, "true"]).returncode):
         pytest.skip("root ignores permissions, and setpriv cannot change that here")
-    if stale:
+    if state == "format 1":
+        shutil.copy(FIRST_FORMAT, gallery.path)
+        sql(gallery.path, "UPDATE speakers SET name = 'John' WHERE name = '约翰'")
+    elif state == "discovered":
+        gallery.remove("John")
+        gallery.discover(demo / "enroll/John/1.opus")
+        gallery.rename("Speaker 1", "John")
+    elif state == "stale":
         sql(gallery.path, "UPDATE cache SET data = ? WHERE key = 'fingerprint'", seal(b"older"))
     before = gallery.path.read_bytes()
     gallery.path.chmod(0o400)
@@ -121,7 +140,9 @@ def test_a_read_only_gallery_identifies(gallery, demo, stale):
         import sys, earmark
         gallery = earmark.Gallery(sys.argv[1], jobs=1)
         print(gallery.identify(sys.argv[2]).candidates[0].speaker)
-        gallery.remove("LJ")"""
+        assert gallery.recordings("John") and gallery.speakers() and gallery.archive.search("Cori") == []
+        gallery.check()
+        gallery.remove("Cori")"""
     arguments = [*powerless, sys.executable, "-c", script, gallery.path, demo / "test/John.opus"]
     done = subprocess.run(arguments, capture_output=True, text=True)
     assert done.stdout == "John\n"

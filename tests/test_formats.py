@@ -48,6 +48,62 @@ def test_a_gallery_of_format_1_opens(first_format, demo, tmp_path):
     assert best(gallery, demo, "LJ") == "LJ"
 
 
+def test_format_1_is_read_as_it_is_and_migrated_by_its_first_change(first_format, tmp_path):
+    sql(first_format, "INSERT INTO pooled VALUES ('secret', CAST('made from a voice' AS BLOB))")
+    before, audio = first_format.read_bytes(), sql(first_format, "SELECT * FROM audio")
+    gallery = Gallery(first_format, jobs=1)
+    stored = gallery.recordings("Cori")
+    assert [(each.start, each.end, each.added) for each in stored] == [(None, None, None)] * 2
+    assert gallery.archive.search() == gallery.archive.recordings() == gallery.archive.people() == []
+    gallery.backup(tmp_path / "copy.db")
+    assert Gallery(tmp_path / "copy.db").recordings("Cori") == stored
+    with pytest.raises(GalleryError, match="enrolled already"):
+        gallery.rename("约翰", "Cori")
+    assert first_format.read_bytes() == before
+    gallery.rename("约翰", "John")
+    assert sql(first_format, "PRAGMA user_version") == [(2,)]
+    assert (gallery.recordings("Cori"), sql(first_format, "SELECT * FROM audio")) == (stored, audio)
+    assert b"made from a voice" not in first_format.read_bytes()
+
+
+@pytest.fixture
+def second_format(tmp_path):
+    return Path(shutil.copy(Path(__file__).parent / "fixtures/gallery-v2.sqlite", tmp_path))
+
+
+def test_a_gallery_of_format_2_opens(second_format, enrolled_file, demo):
+    query = "SELECT sql FROM sqlite_master ORDER BY name"
+    assert sql(second_format, query) == sql(enrolled_file, query)
+    gallery = Gallery(second_format, jobs=1)
+    assert [(p.speaker, p.provisional) for p in gallery.archive.people()] == [("Speaker 1", True), ("约翰", False)]
+    assert [(t.speaker, t.text) for t in gallery.archive.search()] == [("Speaker 1", "Hello."), ("约翰", "你好。")]
+    assert read(gallery.archive.audio(1)).seconds == pytest.approx(gallery.archive.recordings()[0].seconds, abs=0.02)
+    assert [best(gallery, demo, voice) for voice in ("Cori", "John")] == ["Speaker 1", "约翰"]
+    assert [p.speaker for p in gallery.discover(demo / "enroll/Cori/3.opus").people] == ["Speaker 1"]
+    gallery.remove("Speaker 1")
+    assert [turn.text for turn in gallery.archive.search()] == ["你好。"]
+
+
+def test_a_damaged_archive_gives_an_answer_or_a_clear_error(second_format, cli):
+    data, statuses = second_format.read_bytes(), set()
+    places = [
+        n
+        for page in range(4096, len(data), 4096)
+        if data[page] in (10, 13)
+        for n in range(page + 3500, page + 4096)
+        if data[n]
+    ]
+    for seed in range(ROUNDS):
+        rng = random.Random(seed)
+        second_format.write_bytes(damaged(data, rng, places))
+        changes = ["remove", "Speaker 1"], ["drop", 1], ["move", "Ann", "--turn", 1]
+        for name, *rest in ["search", "--json"], ["search", "--talk-time"], ["archive", "--json"], rng.choice(changes):
+            run = cli(name, second_format, *rest)
+            statuses.add(run.status)
+            assert run.status == 0 or "error: " in run.err, seed
+    assert {0, 1} <= statuses
+
+
 def test_a_migrated_gallery_has_the_layout_of_a_new_one(first_format, enrolled_file):
     Gallery(first_format).rename("Cori", "C")
     for query in "PRAGMA application_id", "PRAGMA user_version", "SELECT sql FROM sqlite_master ORDER BY name":
