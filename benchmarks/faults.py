@@ -35,7 +35,7 @@ FORKS.set_forkserver_preload(["earmark.cli", "earmark.gallery", "earmark.methods
 TOKEN = "only-for-this-benchmark"
 
 FIRST_FORMAT = Path(__file__).parents[1] / "tests/fixtures/gallery-v1.sqlite"
-PILE = [DEMO / "enroll/LJ/1.opus", DEMO / "test/stranger.opus", DEMO / "enroll/LJ/2.opus"]
+PILE = [DEMO / "enroll/LJ/1.opus", DEMO / "test/stranger.opus", DEMO / "enroll/John/1.opus"]
 CLIPS = {"Speaker 1": PILE[0], "Speaker 2": PILE[1], "约翰": DEMO / "enroll/John/1.opus"}
 
 BEFORE = "builtin", {"Cori": 2, "John": 1}
@@ -211,7 +211,7 @@ class Bench:
             assert {candidate.speaker for candidate in candidates} == names
         gallery.rename("John" if "John" in names else "约翰", "Jon")
         assert list(self.path.parent.iterdir()) == [self.path]
-        assert ("Cori" in names) == (b"/Cori/" in self.path.read_bytes())
+        assert ("Cori" in names) == (b"Cori/" in self.path.read_bytes())
 
 
 def _call(server):

@@ -230,11 +230,11 @@ def test_a_segment_that_holds_words_of_a_removed_person_goes_too(named, pile):
     cues = named.archive.search(recording=1, segments=True)
     both = {"start": 0, "end": cues[1].start + 3, "text": "Hello. It is a secret."}
     segments = [both, {"start": cues[2].start, "end": cues[2].end, "text": "Bye."}]
-    named.discover(
-        pile / "monday.wav", segments=parse_transcript(json.dumps({"segments": segments}).encode(), "a.json")
-    )
+    named.archive.add_transcript(1, parse_transcript(json.dumps({"segments": segments}).encode(), "a.json"))
     assert turn_of(named, "secret").speaker == "Cori"
     named.remove("John")
+    with pytest.raises(UsageError, match="someone was removed"):
+        named.archive.add_transcript(1, pile / "monday.vtt")
     assert [row.text for row in named.archive.search(recording=1, segments=True)] == ["Bye."]
 
 
@@ -326,6 +326,8 @@ def test_each_channel_gets_only_its_own_words(pile, tmp_path):
     gallery.discover(tmp_path / "call.wav", channel="each", segments=cues)
     said = [(row.channel, row.text) for row in gallery.archive.search(segments=True)]
     assert said == [(0, "Été cori1."), (0, "Été cori2."), (1, "Été john1.")]
+    played = np.abs(read(gallery.archive.opus(2)).samples[: len(johns)])
+    assert played[johns].mean() > 100 * played[~johns].mean()
 
 
 def test_a_passage_is_enrolled_and_listed_with_its_span_and_date(pile, tmp_path, cli):

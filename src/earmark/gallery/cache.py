@@ -71,7 +71,7 @@ class Cache(MutableMapping[str, bytes]):
 
     def get(self, key: str, default: bytes | None = None) -> bytes | None:  # type: ignore[override]
         """The value at `key`, or `default` if there is none."""
-        return self[key] if key in self else default  # noqa: SIM401
+        return self[key] if key in self else default
 
     def __setitem__(self, key: str, value: bytes) -> None:
         self._written[key] = value

@@ -1,17 +1,20 @@
 """The public face of a gallery's archive."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from earmark.audio import encode_flac, read
-from earmark.errors import GalleryError, ModelError
+from earmark.audio.opus import encode_opus
+from earmark.errors import GalleryError, ModelError, UsageError
 from earmark.gallery import catalogue
-from earmark.gallery.archive import corrections, discovery, embeddings, erasing, queries
+from earmark.gallery.archive import corrections, discovery, embeddings, erasing, queries, words
 from earmark.gallery.archive.results import ArchivedRecording, ArchivedTurn, Person, TalkTime
 from earmark.gallery.archive.samples import SAMPLE_SECONDS
 from earmark.gallery.database import Database, log
 from earmark.gallery.models import GalleryModels
 from earmark.recognition.voice_embedding import VoiceEmbedder
+from earmark.transcripts import Transcript, read_transcript
 
 _VOICES_AT_ONCE = 200  # A search reads this many voices in one transaction, so that no writer waits long for it.
 
@@ -62,6 +65,23 @@ class Archive:
         """A recording's audio: the gallery's copy as Ogg Opus, or else its file, or None if that has moved."""
         with self._file.reading() as db:
             return queries.audio(db, recording)
+
+    def opus(self, recording: int) -> bytes | None:
+        """A recording as Ogg Opus, which any browser plays, or None if its file has moved. A file is encoded anew."""
+        with self._file.reading() as db:
+            if not (source := queries.source(db, recording)):
+                return None
+        return source.source if isinstance(source.source, bytes) else encode_opus(source.blocks())
+
+    def add_transcript(self, recording: int, transcript: Transcript | str | os.PathLike[str]) -> None:
+        """Give a recording the words of a transcript, or of its file, in place of any that it has."""
+        if not isinstance(transcript, Transcript):
+            transcript = read_transcript(Path(transcript))
+        with self._file.writing() as db:
+            queries.require(db, recording)
+            if db.value("SELECT redacted FROM archive WHERE id = ?", recording):
+                raise UsageError(f"recording {recording} {words.REDACTED}")
+            words.attach(db, recording, transcript)
 
     def move(self, turns: int | Iterable[int], to: str | None = None, *, whole_voice: bool = False) -> str:
         """Say who really speaks the turns with these ids, or with `whole_voice` all that their voices say.

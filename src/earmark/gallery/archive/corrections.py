@@ -120,10 +120,7 @@ def _audio(db: Database, voice: int, turns: list[int]) -> tuple[Recording | None
     query = "SELECT turns.id, start, end FROM turns JOIN voices ON voice = voices.id WHERE recording = ?"
     spans = {turn: (start, end) for turn, start, end in db.rows(query, recording)}
     alone = longest(without([spans.pop(turn) for turn in turns], spans.values()), SAMPLE_SECONDS)
-    if (source := queries.audio(db, recording)) is None or isinstance(source, bytes):
-        return Recording(source) if source else None, alone
-    ((channel, track),) = db.rows("SELECT channel, track FROM archive WHERE id = ?", recording)
-    return Recording(source, channel=channel, track=track), alone
+    return queries.source(db, recording), alone
 
 
 def _cut_sample(recording: Recording | None, spans: list[Span]) -> Sample | None:

@@ -213,7 +213,7 @@ def _update(
     if transcript and words.fingerprint(transcript) == old_transcript:
         transcript = None
     if transcript and redacted:
-        log.warning("note: %s gets no new words, as someone was removed from it; drop it first.", recording.name)
+        log.warning("note: %s %s.", recording.name, words.REDACTED)
         transcript = None
     if moved or transcript:
         with file.writing() as db:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from earmark.corpus import Recording
 from earmark.errors import NotEnrolledError
 from earmark.gallery.archive.results import ArchivedRecording, ArchivedTurn, Person, TalkTime
 from earmark.gallery.database import Database
@@ -95,3 +96,11 @@ def audio(db: Database, recording: int) -> bytes | Path | None:
         return path if file and path.is_file() and stat.startswith(f"{path.stat().st_size} ") else None
     except OSError:
         return None
+
+
+def source(db: Database, recording: int) -> Recording | None:
+    """What `audio` finds, with the channel and the track that were analysed, and on the clock of the turns."""
+    if not isinstance(found := audio(db, recording), Path):
+        return Recording(found) if found else None
+    ((channel, track),) = db.rows("SELECT channel, track FROM archive WHERE id = ?", recording)
+    return Recording(found, channel=channel, track=track)

@@ -12,6 +12,8 @@ from earmark.gallery.database import Database, log
 from earmark.gallery.spans import without
 from earmark.transcripts import Transcript, assign_speakers, read_transcript
 
+REDACTED = "gets no new words, because someone was removed from it; drop it and add it again to have them all"
+
 _BESIDE = ".json", ".transcript.vtt", ".vtt", ".srt"  # JSON is first because it may have times for words.
 _ELSEWHERE = 0  # the voice of the time in which nobody speaks in this channel or span
 
