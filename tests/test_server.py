@@ -102,9 +102,9 @@ def upload(*paths):
 
 
 def operations(client):
-    """Each route of the OpenAPI description, as its method, an address for John, and its description."""
+    """Each route of the OpenAPI description, as its method, an address for John or the id 1, and its description."""
     paths = client.get("/openapi.json").json()["paths"]
-    return [(method, path.replace("{name}", "John"), paths[path][method]) for path in paths for method in paths[path]]
+    return [(method, path.format(name="John", id=1), paths[path][method]) for path in paths for method in paths[path]]
 
 
 def eventually(condition):
@@ -143,7 +143,7 @@ def test_every_question_gets_the_librarys_answer(client, gallery, demo, john):
     titled = Recording(john, title=john.name)
     assert ask("/verify/John").json() == gallery.verify("John", titled).as_json()
     assert [ask(f"/verify/{name}").json()["accepted"] for name in ("John", "Cori")] == [True, False]
-    assert ask("/timeline").json() == [turn.as_json() for turn in gallery.timeline(titled)] != []
+    assert [row["speaker"] for row in ask("/timeline").json()] == [turn.speaker for turn in gallery.timeline(titled)]
     assert ask("/explain").json() == json.loads(json.dumps(gallery.explain(titled).as_json()))
     assert ask("/explain?format=png").content.startswith(b"\x89PNG")
     assert "John" in ask("/explain?format=html").text
@@ -200,12 +200,22 @@ def test_silence_has_no_seconds_of_speech(client, john, tmp_path):
         ("DELETE", f"/speakers/John?recording={10**30}", 404, "no recording"),
         ("PATCH", "/speakers/John?to=Cori", 409, "already"),
         ("POST", "/merge/John?into=John", 422, "different"),
+        ("POST", "/diarize?speakers=999", 422, "999"),
+        ("POST", "/timeline?format=doc", 422, "srt"),
+        ("POST", "/move", 422, "either"),
+        ("POST", "/move?turn=1&recording=1", 422, "either"),
+        ("POST", f"/move?turn={10**30}", 404, "no turn"),
+        ("POST", "/move?recording=999", 404, "no enrolled recording"),
+        ("GET", "/search?speaker=Nobody", 404, "not enrolled"),
+        ("GET", f"/archive/{10**30}/audio", 404, "no recording"),
+        ("DELETE", "/archive/1", 404, "no recording"),
+        ("DELETE", "/jobs/1", 404, "no job"),
         ("GET", "/identify", 405, "Not Allowed"),
         ("GET", "/nowhere", 404, "Not Found"),
     ],
 )
 def test_wrong_requests(client, john, method, route, status, cause):
-    takes_audio = method == "POST" and not route.startswith("/merge")
+    takes_audio = method == "POST" and not route.startswith(("/merge", "/move"))
     response = client.request(method, route, files=upload(john) if takes_audio else None)
     assert response.status_code == status
     assert cause in response.json()["error"]
@@ -289,7 +299,8 @@ def test_keeping_a_gallery_from_empty(demo, john, tmp_path):
     first, second, third = sorted((demo / "enroll" / "John").iterdir())
     with serving(Gallery(tmp_path / "new.db", "builtin", jobs=1)) as client:
         assert client.get("/speakers").json() == []
-        assert client.post("/identify", files=upload(john)).status_code == 409
+        refusal = client.post("/identify", files=upload(john))
+        assert (refusal.status_code, refusal.json()["error"]) == (409, "nobody is enrolled yet; enrol a speaker first")
         assert client.post("/speech", files=upload(john)).json()["speech_seconds"] > 1
         done = client.post("/speakers/Jo", files=[*upload(first, second, first), ("audio", ("x.txt", b"text"))]).json()
         assert [done[key] for key in ("speaker", "recordings", "added", "repeats")] == ["Jo", 2, 2, 1]
@@ -335,7 +346,7 @@ def test_faults_of_the_server_are_5xx(copy, monkeypatch):
         response, health = client.get("/speakers"), client.get("/health")
         assert (response.status_code, health.status_code) == (500, 503)
         assert "not an earmark gallery" in response.json()["error"]
-        assert copy.path.name not in health.text
+        assert copy.path.name not in health.text + response.text
         monkeypatch.setattr(copy, "speakers", lambda: 1 / 0)
         assert "its log" in client.get("/speakers").json()["error"]
 

@@ -7,14 +7,21 @@ import pytest
 
 pytest.importorskip("fastapi", reason="needs the extra `server`")
 
+import ast
+import re
+from pathlib import Path
+
 from audio_kinds import int16
 from test_server import BEARER, READ_TOKEN, listen, operations, serving, upload
 
+import earmark
 from earmark import Gallery, Recording, UsageError
 from earmark.audio import read
+from earmark.gallery.models import WEAKER_METHOD
 from earmark.server import create_app
 from earmark.server.wording import reword
 
+COMMAND_LINE = re.compile(r"`earmark |(?<![\w-])--[a-z]")
 READER = {"Authorization": f"Bearer {READ_TOKEN}"}
 SITE = "https://app.example"
 
@@ -65,11 +72,11 @@ def test_the_read_only_token_asks_but_neither_changes_nor_lists(gallery, demo, j
             files = upload(john) if "requestBody" in operation else None
             statuses[method, path] = client.request(method, path, files=files, headers=READER).status_code
             assert (statuses[method, path] == 403) == ("asking" not in operation.get("tags", []) and path != "/health")
-        for path in "/identify", "/verify/John", "/timeline", "/explain", "/speech":
+        for path in "/identify", "/verify/John", "/timeline", "/diarize", "/explain", "/speech":
             assert statuses["post", path] == 200
         for (method, path), status in statuses.items():
-            if method in ("patch", "delete") or path.startswith(("/speakers", "/merge", "/check")):
-                assert status == 403
+            asking = "/identify /verify/John /timeline /diarize /explain /speech /compare /embed /metrics /health"
+            assert status == 403 or path in asking.split(), (method, path)
         for headers, count in (READER, 3), (BEARER, 4):
             assert (
                 len(client.post("/identify?top=99", files=upload(john), headers=headers).json()["candidates"]) == count
@@ -137,3 +144,17 @@ def test_the_false_accept_rate_is_the_gallerys_unless_given(gallery, john, monke
 )
 def test_messages_name_no_flags(message, reworded):
     assert reword(message) == reworded
+
+
+def test_no_message_that_a_route_can_give_names_a_command_or_a_flag():
+    root, checked = Path(earmark.__file__).parent, 0
+    packages = "audio", "comparison", "diarization", "features", "gallery", "neural", "recognition", "transcripts"
+    for path in (path for package in packages for path in (root / package).rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
+        for node in nodes:
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in docstrings:
+                checked += bool(COMMAND_LINE.search(node.value))
+                assert not COMMAND_LINE.search(reword(f"the cause; {node.value}")), node.value
+    assert checked > 20
+    assert reword(WEAKER_METHOD).endswith("Enrol again while the server is online, and it moves up to fusion.")

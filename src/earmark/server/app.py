@@ -13,9 +13,10 @@ from earmark.gallery import Gallery
 from earmark.server.access import Access
 from earmark.server.errors import CatchAll, answer_error
 from earmark.server.guard import Guard, Limits
+from earmark.server.jobs import Jobs
 from earmark.server.monitoring import Metrics, Monitor
 from earmark.server.openapi import DESCRIPTION
-from earmark.server.routes import comparison, live, page, recognition, speakers, status
+from earmark.server.routes import archive, comparison, discovery, live, page, recognition, speakers, status, timelines
 from earmark.server.routing import StrictRoute
 from earmark.server.workers import Dispatcher, Workers
 
@@ -35,20 +36,25 @@ def create_app(
     `hosts` are the names that the server goes by, besides localhost and its addresses. `read_token` can ask, but not
     change or list anything. Pages of the sites in `origins` may call it. Without `workers`, all work runs on threads.
     """
-    access, metrics = Access(token, read_token, hosts, origins), Metrics()
+    access, metrics, limits = Access(token, read_token, hosts, origins), Metrics(), limits or Limits()
+    jobs = Jobs(gallery, limits, metrics)
     app = FastAPI(
         title="earmark",
         version=version("earmark"),
         description=DESCRIPTION,
         openapi_url=None,  # This also turns off FastAPI's own pages, which load scripts from other sites.
         redirect_slashes=False,
+        lifespan=jobs.lifespan,
         generate_unique_id_function=lambda route: route.name,
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
-    app.router.route_class = StrictRoute
+    app.router.route_class, app.state.gallery_path = StrictRoute, gallery.path
     recognition.add_routes(app, dispatcher := Dispatcher(gallery, workers))
+    timelines.add_routes(app, dispatcher)
     comparison.add_routes(app, dispatcher)
     speakers.add_routes(app, gallery, metrics)
+    discovery.add_routes(app, jobs)
+    archive.add_routes(app, gallery, jobs, metrics)
     live.add_routes(app, gallery)
     status.add_routes(app, gallery, metrics)
     page.add_routes(app)
@@ -61,7 +67,7 @@ def create_app(
     app.user_middleware = [
         Middleware(Monitor, app.routes, metrics),
         *([cors] if origins else []),
-        Middleware(Guard, access, limits or Limits()),
+        Middleware(Guard, access, limits, jobs.bytes_in_hand),
         Middleware(CatchAll),
     ]
     return app

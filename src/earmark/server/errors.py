@@ -16,7 +16,7 @@ from starlette.websockets import WebSocketState
 
 from earmark.errors import AudioError, EarmarkError, GalleryError, ListError, NotEnrolledError, UsageError
 from earmark.server.logs import LOG, code_trace
-from earmark.server.wording import reword
+from earmark.server.wording import reword, without_path
 
 _SUBPROTOCOL = "earmark"
 
@@ -76,6 +76,7 @@ def _message(error: Exception) -> str:
 async def answer_error(connection: HTTPConnection, error: Exception) -> Response | None:
     """Tell the caller of an error, and log it if the server is at fault."""
     refusal = Refusal.of(error)
+    refusal.body["error"] = without_path(refusal.body["error"], connection.app.state.gallery_path)
     if refusal.trace:
         LOG.error("error %s", refusal.trace)
     if not isinstance(connection, WebSocket):

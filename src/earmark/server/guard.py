@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers
@@ -33,9 +34,9 @@ _HEADERS = [
 class Limits:
     """How much a server takes on. Sizes are in bytes.
 
-    `upload` bounds one request's body, and `uploads` those of all requests in hand. `requests` and `streams` count the
-    HTTP requests and WebSockets in hand. `message` bounds one WebSocket message. An upload that sends nothing for
-    `patience` seconds is dropped.
+    `upload` bounds one request's body, and `uploads` those of all requests and jobs in hand. `requests`, `streams` and
+    `jobs` count the HTTP requests, WebSockets and jobs in hand. `message` bounds one WebSocket message. An upload that
+    sends nothing for `patience` seconds is dropped.
     """
 
     upload: int = 500 * _MEGABYTE
@@ -44,13 +45,17 @@ class Limits:
     streams: int = 16
     message: int = 1 << 20
     patience: float = 30
+    jobs: int = 100
 
 
 class Guard:
-    """ASGI middleware that applies `Access` and `Limits`. It runs on one event loop, so its counts need no lock."""
+    """ASGI middleware that applies `Access` and `Limits`. It runs on one event loop, so its counts need no lock.
 
-    def __init__(self, app: ASGIApp, access: Access, limits: Limits) -> None:
-        self._app, self._access, self._limits = app, access, limits
+    `bytes_queued` gives the size of the uploads that have outlived their requests.
+    """
+
+    def __init__(self, app: ASGIApp, access: Access, limits: Limits, bytes_queued: Callable[[], int]) -> None:
+        self._app, self._access, self._limits, self._bytes_queued = app, access, limits, bytes_queued
         self._room = {"http": limits.requests, "websocket": limits.streams}
         self._bytes_in_hand = 0
 
@@ -84,7 +89,7 @@ class Guard:
         if size > self._limits.upload:
             limit = self._limits.upload / _MEGABYTE
             raise HTTPException(413, f"the upload is over the limit of {limit:g} MB; compress or split the recording")
-        if self._bytes_in_hand + size - held > self._limits.uploads:
+        if size > held and self._bytes_in_hand + self._bytes_queued() + size - held > self._limits.uploads:
             raise _busy()
         self._bytes_in_hand += size - held
         return size

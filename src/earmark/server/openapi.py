@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 
 from earmark.server.routing import ASKING, StrictRoute
 from earmark.server.schemas import Problem
@@ -17,24 +17,34 @@ _ERRORS = {
     400: "The multipart form is malformed, or has too many files.",
     401: "The token is missing or wrong.",
     403: "The host name or the calling site is not allowed.",
-    404: "There is no such speaker or recording.",
+    404: "There is no such speaker, recording, turn or job.",
     408: "The upload stalled.",
     409: "Nobody is enrolled yet, or the name is in use.",
     413: "The body is over the size limit.",
+    416: "The range lies beyond the end of the audio.",
     422: "A parameter is unknown or wrong.",
     500: "The gallery is damaged or cannot be written, or the model is missing.",
     503: "The server is busy. Try again after `Retry-After` seconds.",
 }
 
 
-def responses(*errors: int, example: Any = None, also: tuple[str, ...] = ()) -> dict[int | str, dict[str, Any]]:
+NO_CONTENT: dict[str, Any] = {"status_code": 204, "response_class": Response}
+Responses = dict[int | str, dict[str, Any]]
+
+
+def responses(*errors: int, example: Any = None, also: tuple[str, ...] = (), status: int = 200) -> Responses:
     """A route's `responses`: an example of its JSON, `also` other media types, and errors beyond the usual ones."""
-    described: dict[int | str, dict[str, Any]] = {
-        status: {"model": Problem, "description": _ERRORS[status]} for status in (422, *errors)
-    }
+    described: Responses = {error: {"model": Problem, "description": _ERRORS[error]} for error in (422, *errors)}
     if example is not None:
-        described[200] = {"content": {"application/json": {"example": example}} | {kind: {} for kind in also}}
+        described[status] = {"content": {"application/json": {"example": example}} | {kind: {} for kind in also}}
     return described
+
+
+def audio_responses(media_type: str) -> Responses:
+    """The `responses` of a route that gives audio, whole or in part."""
+    content = {media_type: {"schema": {"type": "string", "format": "binary"}}}
+    part = {"description": "The part that `Range` asks for.", "content": content}
+    return responses(416) | {200: {"content": content}, 206: part}
 
 
 def describe(app: FastAPI) -> dict[str, Any]:
@@ -52,9 +62,12 @@ def describe(app: FastAPI) -> dict[str, Any]:
 def _complete(operation: dict[str, Any], route: StrictRoute) -> None:
     """Add the body and the errors that follow from a route's kind."""
     statuses = [403, 422]
+    for status, answer in route.responses.items():
+        if example := answer.get("content", {}).get("application/json"):  # FastAPI drops the nulls of an example.
+            operation["responses"][str(status)]["content"]["application/json"] |= example
     if operation.get("security") != []:
         statuses += [401, 413, 500, 503]
-    if "name" in route.param_convertors:
+    if route.param_convertors:
         statuses.append(404)
     if route.uploads:
         statuses += [400, 408]

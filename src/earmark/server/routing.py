@@ -4,8 +4,8 @@ A parameter that is dropped in silence changes what a request means. With `recor
 recording would erase the whole person.
 """
 
-from collections.abc import Callable, Collection, Coroutine
-from typing import Any
+from collections.abc import Callable, Collection, Coroutine, Mapping
+from typing import Any, get_origin
 
 from fastapi import HTTPException, Request, Response
 from fastapi.dependencies.models import Dependant
@@ -42,17 +42,18 @@ class StrictRoute(APIRoute):
         return check_and_run
 
 
-def query_names(dependant: Dependant) -> list[str]:
-    """The query parameters of an endpoint and of its dependencies."""
-    return [field.alias for each in _dependants(dependant) for field in each.query_params]
+def query_names(dependant: Dependant) -> dict[str, bool]:
+    """The query parameters of an endpoint and of its dependencies, each with whether it is a list."""
+    fields = [field for each in _dependants(dependant) for field in each.query_params]
+    return {field.alias: get_origin(field.field_info.annotation) is list for field in fields}
 
 
-def check_query(connection: HTTPConnection, known: Collection[str]) -> None:
-    """Refuse a query parameter that is unknown, or is given twice."""
+def check_query(connection: HTTPConnection, known: Mapping[str, bool]) -> None:
+    """Refuse a query parameter that is unknown, or is given twice and is no list."""
     for name in connection.query_params:
         if name not in known:
             raise HTTPException(422, f"there is no parameter {name!r}; {_choices(known)}")
-        if len(connection.query_params.getlist(name)) > 1:
+        if not known[name] and len(connection.query_params.getlist(name)) > 1:
             raise HTTPException(422, f"the parameter {name!r} is given more than once; give one value")
 
 

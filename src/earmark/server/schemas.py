@@ -1,10 +1,13 @@
 """The shapes of the answers that have no result type of their own in the library."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import RootModel
 
 from earmark import Match
 from earmark.gallery import Finding, Speaker
+from earmark.recognition.results import Result
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,44 @@ class EnrolmentReport(Speaker):
     repeats: int
     failures: list[Problem]
     notes: list[Finding]
+
+
+@dataclass(frozen=True)
+class TranscriptEnrolment:
+    """The speakers whom a transcript names, after their enrolment. `added` and `repeats` count passages."""
+
+    speakers: list[Speaker]
+    added: int
+    repeats: int
+    failures: list[Problem]
+    notes: list[Finding]
+
+
+@dataclass(frozen=True)
+class Moved:
+    """The speaker who now has what was moved."""
+
+    speaker: str
+
+
+@dataclass(frozen=True)
+class TimelineRow(Result):
+    """A turn, or a transcript's segment with its `label` and `text`. `speaker` is null for a voice with no name.
+
+    `voice` numbers the recording's voices from 1. A turn that was found without the gallery has no `probability`.
+    """
+
+    start: float
+    end: float
+    speaker: str | None
+    voice: int | None
+    probability: float | None = None
+    label: str | None = None
+    text: str | None = None
+
+
+class WhisperTranscript(RootModel[dict[str, Any] | list[dict[str, Any]]]):
+    """A transcript in the structure of the JSON that was sent, or else in Whisper's, with `speaker` added."""
 
 
 @dataclass(frozen=True)

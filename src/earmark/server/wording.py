@@ -1,31 +1,46 @@
 """The library's messages, reworded for callers who have no command line."""
 
+import logging
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-_OPTION = re.compile(r"`?--(channel|track|false-accept)\b(?: N)?`?")
-_FLAG = re.compile(r"(?<![\w-])--[a-z]")
-_COMMANDS = {
+_OPTION = re.compile(r"`?--(channel|track|speakers|false-accept)\b(?: N)?`?")
+_COMMAND_LINE = re.compile(r"(?<![\w-])--[a-z]|`earmark ")
+_BETWEEN_CLAUSES = re.compile(r"(; |(?<=\.) (?=[A-Z`]))")
+_PHRASES = {
     "`earmark list` with the name": "the list of their recordings",
+    "`earmark list` with a name": "the list of a speaker's recordings",
     "`earmark list`": "the list of speakers",
+    "`earmark archive`": "the archive",
+    "`earmark search`": "a search",
     "`earmark timeline`": "the timeline",
+    "use `earmark discover`": "add the recording to the archive",
+    "try `earmark train`, or restore a backup": "have it mended, or restore a backup",
+    ", or try `earmark export`": "",
+    " or run `earmark train` while online": " while the server is online",
+    "`earmark merge` joins them, and `earmark train --method fusion` does better with later recordings": (
+        "Give them one name to merge them"
+    ),
 }
 
 
 def reword(message: str) -> str:
-    """Name a flag as the option that it is over HTTP, and drop advice about flags that have no such option.
+    """Name a flag or a command by what it is over HTTP, and drop advice that only a command line can follow.
 
-    A message has the form "cause; remedy". The cause is left as it is, because it may quote a user's own text.
+    A message gives its cause and then its remedies. The cause is left as it is, because it may quote a user's own text.
     """
-    cause, *remedies = message.split("; ")
-    kept = [cause]
-    for remedy in remedies:
+    kept, *rest = _BETWEEN_CLAUSES.split(message)
+    for separator, remedy in zip(rest[::2], rest[1::2], strict=True):
         remedy = _OPTION.sub(lambda flag: f"the {flag[1].replace('-', '_')} option", remedy)
-        for command, words in _COMMANDS.items():
-            remedy = remedy.replace(command, words)
-        if not _FLAG.search(remedy):
-            kept.append(remedy)
-    return "; ".join(kept)
+        for phrase, words in _PHRASES.items():
+            remedy = remedy.replace(phrase, words)
+        if not _COMMAND_LINE.search(remedy):
+            kept += separator + remedy
+    return kept
 
 
 def reworded(answer: dict[str, Any]) -> dict[str, Any]:
@@ -34,3 +49,34 @@ def reworded(answer: dict[str, Any]) -> dict[str, Any]:
     if "notes" in answer:
         changed["notes"] = [reword(note) for note in answer["notes"]]  # type: ignore[assignment]
     return answer | changed
+
+
+def without_path(message: str, gallery: Path) -> str:
+    """A message without the gallery's path, which tells a caller nothing but how the server's disk is laid out."""
+    for path in str(gallery), gallery.name:
+        message = message.removeprefix(f"{path}: ").replace(f" in {path}: ", " in the gallery: ")
+    return message
+
+
+@contextmanager
+def collected_notes() -> Iterator[list[str]]:
+    """The notes that the library logs on this thread meanwhile, which the command line would have shown its user."""
+    collector, logger = _NoteCollector(), logging.getLogger("earmark")
+    logger.addHandler(collector)
+    try:
+        yield collector.notes
+    finally:
+        logger.removeHandler(collector)
+
+
+class _NoteCollector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.notes: list[str] = []
+        self._thread = threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        # A note that only passes on an exception is about the server's machine, such as a download that failed.
+        if record.thread == self._thread and str(record.msg).startswith("note: ") and record.msg != "note: %s":
+            note = reword(record.getMessage().removeprefix("note: "))
+            self.notes += [note] if note not in self.notes else []

@@ -12,14 +12,14 @@ from earmark.recognition.method import SUBSYSTEMS
 from earmark.server.errors import Refusal
 from earmark.server.openapi import responses
 from earmark.server.routing import ASKING
-from earmark.server.uploads import Audio, Uploads
+from earmark.server.uploads import Audio, Upload, Uploads
 from earmark.server.wording import reword, reworded
 from earmark.server.workers import Dispatcher
 
 _COMPARISON = {"path": "monday.wav", "other": "friday.wav", "same": True, "probability": 0.98, "score": 3.1}
 _EMBEDDING = {"path": "call.wav", "embedding": [0.6, -0.8], "model": "aa3cfc16963a1058"}
 
-Pair = Annotated[list[Recording], Depends(Uploads(most=2, least=2), scope="function")]
+Pair = Annotated[Upload, Depends(Uploads(most=2, least=2), scope="function")]
 FalseAccept = Annotated[float, Query(description="The share of pairs of two people that may be called the same.")]
 
 
@@ -28,10 +28,11 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
     post = partial(app.post, tags=[ASKING])
 
     @post("/compare", response_model=Comparison, responses=responses(example=_COMPARISON))
-    async def compare(audio: Pair, false_accept: FalseAccept = FALSE_ACCEPT) -> Response:
+    async def compare(upload: Pair, false_accept: FalseAccept = FALSE_ACCEPT) -> Response:
         """Say whether two recordings hold one person. Two people are a 200 with `same` false."""
-        question = partial(_compare, second=audio[1], false_accept=false_accept)
-        return JSONResponse(await dispatcher.ask_slowly(question, audio[0]))
+        first, second = upload.recordings
+        question = partial(_compare, second=second, false_accept=false_accept)
+        return JSONResponse(await dispatcher.ask_slowly(question, first))
 
     @post("/embed", response_model=Embedding, responses=responses(example=_EMBEDDING))
     async def embed(audio: Audio) -> Response:

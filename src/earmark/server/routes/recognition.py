@@ -1,5 +1,6 @@
 """Routes that ask who is speaking. None of them keeps the audio."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -14,9 +15,8 @@ from earmark.server.parameters import FalseAccept, Name, given
 from earmark.server.routing import ASKING
 from earmark.server.schemas import ExplainedMatch, SpeechDuration
 from earmark.server.uploads import Audio
-from earmark.server.wording import reworded
+from earmark.server.wording import reword, reworded
 from earmark.server.workers import Dispatcher
-from earmark.timeline import Turn
 
 _TOP = 3
 _CANDIDATE = {"speaker": "Ann", "score": 4.2, "probability": 0.98}
@@ -26,7 +26,6 @@ _VERIFICATION = {"path": "call.wav", "speaker": "Ann", "accepted": True, "probab
 _EXPERT = {"expert": "neural embedding", "scores": [4.2], "share": 1.0}
 _REASONS = {"summary": "This is Ann.", "method": "neural", "experts": [_EXPERT], "threshold": 2.5, "notes": []}
 _EXPLANATION = _MATCH | _REASONS
-_TURN = {"path": "call.wav", "start": 0.4, "end": 5.9, "speaker": "Ann", "probability": 0.98, "voice": 1}
 
 Top = Annotated[int, Query(ge=1, description=f"How many candidates to list. The read-only token gets at most {_TOP}.")]
 ClosedSet = Annotated[bool, Query(description="Always name the best candidate.")]
@@ -62,11 +61,6 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
         """Show why a recording gets the answer that it does."""
         return await dispatcher.ask_slowly(partial(_explain, format=format, **given(false_accept=false_accept)), audio)
 
-    @post("/timeline", response_model=list[Turn], responses=responses(409, example=[_TURN]))
-    async def timeline(audio: Audio, false_accept: FalseAccept = None) -> Response:
-        """List who spoke when. Times are in seconds, and pauses are left out."""
-        return JSONResponse(await dispatcher.ask_slowly(partial(_timeline, **given(false_accept=false_accept)), audio))
-
     @post("/speech", response_model=SpeechDuration, responses=responses(example=_SPEECH))
     async def speech(audio: Audio) -> Response:
         """Count a recording's seconds of speech. It works with nobody enrolled."""
@@ -85,11 +79,10 @@ def _explain(gallery: Gallery, recording: Recording, format: str, **options: Any
     explanation = gallery.explain(recording, **options)
     if format == "png":
         return Response(explanation.png(), media_type="image/png")
-    return HTMLResponse(explanation.html()) if format == "html" else JSONResponse(reworded(explanation.as_json()))
-
-
-def _timeline(gallery: Gallery, recording: Recording, **options: Any) -> list[dict[str, Any]]:
-    return [reworded(turn.as_json()) for turn in gallery.timeline(recording, **options)]
+    if format == "json":
+        return JSONResponse(reworded(explanation.as_json()))
+    match = explanation.match
+    return HTMLResponse(replace(explanation, match=replace(match, note=match.note and reword(match.note))).html())
 
 
 def _speech(gallery: Gallery, recording: Recording) -> dict[str, Any]:
