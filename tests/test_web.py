@@ -15,6 +15,7 @@ pytest.importorskip("playwright.sync_api", reason="needs Playwright")
 from audio_kinds import int16, wav_bytes
 from playwright.sync_api import expect, sync_playwright
 from test_server import READ_TOKEN, TOKEN, serving
+from test_server_archive import WORDS, conversation
 
 from earmark import Gallery, Match
 from earmark.audio import read
@@ -99,7 +100,7 @@ def button(scope, name):
 
 def open_view(page, name):
     """Waits for it, as the view before has buttons of the same names."""
-    page.get_by_role("link", name=name).press("Enter")
+    page.get_by_role("link", name=name, exact=True).press("Enter")
     expect(page.locator(f"#{name.lower()}")).to_be_visible()
 
 
@@ -139,7 +140,7 @@ def record(page, view, seconds=2):
 
 def test_enrol_and_identify_by_microphone_and_keyboard(page, gallery):
     gallery.remove("John")
-    for key in "Tab", "Enter":
+    for key in "Tab", "Tab", "Tab", "Enter":
         page.keyboard.press(key)
     expect(page.locator("#enrol")).to_be_visible()
     page.keyboard.press("Tab")
@@ -189,18 +190,18 @@ def test_timeline_with_playback_on_a_phone(page, gallery, demo, tmp_path):
     with page.expect_file_chooser() as chooser:
         button(page.locator("#timeline"), "Choose a file").press("Enter")
     chooser.value.set_files(meeting)
-    names = [turn.speaker or re.compile("stranger|Not sure") for turn in turns]
-    expect(page.locator(".turns bdi, .turns i")).to_have_text(names)
-    last = page.locator(".turns button").last
-    last.press("Enter")
+    names = [turn.speaker or f"Stranger {turn.voice}" for turn in turns]
+    expect(page.locator(".turns b")).to_have_text(names)
+    last = page.locator(".turns li").last
+    last.get_by_role("button").press("Enter")
     expect(last).to_have_attribute("aria-current", "true")
-    expect(page.locator("audio")).to_have_js_property("paused", False)
-    assert page.locator("audio").evaluate("audio => audio.currentTime") >= turns[-1].start - 0.01
+    expect(page.locator("#timeline audio")).to_have_js_property("paused", False)
+    assert page.locator("#timeline audio").evaluate("audio => audio.currentTime") >= turns[-1].start - 0.01
     page.locator(".lane i").first.click()
-    expect(page.locator(".turns button").first).to_have_attribute("aria-current", "true")
+    expect(page.locator(".turns li").first).to_have_attribute("aria-current", "true")
     assert fits(page)
     with page.expect_download() as saved:
-        button(page, "Save as JSON").click()
+        button(page, "JSON").click()
     assert [row["start"] for row in json.loads(saved.value.path().read_text())] == [turn.start for turn in turns]
 
 
@@ -216,7 +217,9 @@ def test_live_names_go_when_the_server_goes_silent(page, monkeypatch):
     answering.set()
     expect(page.locator("#now strong")).to_have_text("John")
     button(page, "Stop listening").click()
-    expect(page.locator("#now strong")).to_have_text("Not listening")
+    expect(page.locator("#now p")).to_contain_text("The verdict")
+    expect(page.locator("#now strong")).to_have_text("John")
+    microphone_goes_off(page)
     expect(page.locator("#live .status")).to_be_empty()
 
 
@@ -365,10 +368,10 @@ def test_the_list_of_speakers_leads_to_no_mistakes(page, gallery, demo, monkeypa
     expect(name).to_have_value("Cori")
 
     button(page, "Check").click()
-    expect(page.locator("#findings")).to_have_text("a stray")
+    expect(page.locator("#findings p")).to_have_text("A stray.")
     page.locator("#roster summary", has_text="Sam").click()
     expect(page.locator("details[open] .stored")).to_contain_text(f"Recording {only.id}")
-    expect(page.locator("#findings")).to_have_text("a stray")
+    expect(page.locator("#findings p")).to_have_text("A stray.")
     page.get_by_role("button", name="Erase recording").click()
     expect(dialog).to_contain_text("so Sam is removed too")
     button(dialog, "Erase").click()
@@ -399,6 +402,60 @@ def test_answers_in_words_on_a_phone(page, gallery, demo, monkeypatch):
         expect(page.locator("#identify .headline strong")).to_have_text(words)
     expect(page.locator("#identify .note")).to_have_text("a remark")
     expect(page.locator(".why p").first).to_have_text("In plain words.")
-    assert page.locator(".why img").bounding_box()["width"] >= 700
+    assert 300 < page.locator(".why img").bounding_box()["width"] < 390
     assert page.evaluate(BROKEN_WORDS) == []
     assert fits(page)
+
+
+def test_the_whole_job_from_an_empty_gallery(page, gallery, demo, tmp_path, monkeypatch):
+    for name in "Cori", "John", "LJ":
+        gallery.remove(name)
+    meeting = conversation(demo, tmp_path / "<b>.wav", {"Cori": "enroll/Cori/1.opus", "John": "enroll/John/1.opus"})
+    released, discover = threading.Event(), gallery.discover
+    monkeypatch.setattr(gallery, "discover", lambda *args, **options: released.wait(60) and discover(*args, **options))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.reload()
+    view, dialog = page.locator("#recordings"), page.get_by_role("dialog")
+    expect(view.get_by_text("Start here")).to_be_visible()
+    expect(view.get_by_text("a copy of each recording's sound")).to_be_visible()
+    view.locator("[type=file]").set_input_files([meeting, meeting.with_suffix(".vtt"), demo / "test" / "stranger.opus"])
+    expect(page.locator("#jobs small")).to_contain_text(["Finding who speaks", "Waiting its turn"])
+    page.reload()
+    button(page, "Cancel stranger.opus").click()
+    expect(page.locator("#jobs small").last).to_have_text("Cancelled")
+    released.set()
+
+    button(view, "Hear Speaker 1").click()
+    until(page, "document.querySelector('#sample').currentTime > 0")
+    page.get_by_label("Name for Speaker 1", exact=True).fill("Cori")
+    page.keyboard.press("Enter")
+    expect(page.locator("#voices b")).to_have_text(["Speaker 2"])
+    page.get_by_label("Name for Speaker 2", exact=True).fill("cori")
+    page.keyboard.press("Enter")
+    expect(dialog).to_contain_text("Is Speaker 2 the same person as Cori?")
+    button(dialog, "Merge").click()
+    expect(page.locator("#roster bdi")).to_have_text(["Cori"])
+    assert fits(page)
+
+    view.get_by_role("link", name="<b>.wav").click()
+    turn = page.locator("#recording .turns li", has_text=WORDS["John"])
+    turn.get_by_role("button", name="Change the speaker").click()
+    dialog.get_by_label("Who is it?").fill("John")
+    dialog.get_by_label("All that this voice").check()
+    button(dialog, "Move").click()
+    expect(turn.locator("b")).to_have_text("John")
+    for text, expected in ("Text", "] John: Grüße"), ("Subtitles (SRT)", "\nJohn: Grüße"), ("CSV", ",'=1+1 is"):
+        with page.expect_download() as saved:
+            button(page, text).click()
+        assert expected in saved.value.path().read_text("utf-8")
+    assert fits(page)
+
+    open_view(page, "Search")
+    page.get_by_label("Person").select_option("John")
+    expect(page.locator("#search .turns p")).to_have_text([WORDS["John"]])
+    page.locator("#search .turns a").first.click()
+    expect(turn).to_have_attribute("aria-current", "true")
+    button(page, "Erase this recording").click()
+    button(dialog, "Erase").click()
+    expect(view.get_by_text("Start here")).to_be_visible()
+    assert gallery.archive.recordings() == []

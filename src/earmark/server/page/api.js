@@ -1,6 +1,6 @@
 // Calls to the server, with the token.
 
-import { $ } from "./dom.js";
+import { $, download, el, report } from "./dom.js";
 
 // The token moves from the link to this tab's storage, which other ports and sites cannot read.
 export function takeToken() {
@@ -31,21 +31,43 @@ function askForToken() {
 // Browsers resolve a path of "." or "..", however it is encoded; the server trims the space.
 export const named = (route, name) => `${route}/${encodeURIComponent(/^\.\.?$/.test(name) ? ` ${name}` : name)}`;
 
-export async function call(method, path, { files = [], ...query } = {}) {
-  const body = files.length ? new FormData() : null;
-  for (const file of files) body.append("audio", file);
-  const headers = { Authorization: `Bearer ${token()}` };
-  const response = await fetch(`${path}?${new URLSearchParams(query)}`, { method, body, headers }).catch(() => {
-    throw new Error("The server did not answer. Check the connection, and that it is still running.");
+// This uses XMLHttpRequest, because `fetch` does not tell how far an upload has got.
+function send(method, address, body, signal, onProgress) {
+  return new Promise((resolve, reject) => {
+    const request = Object.assign(new XMLHttpRequest(), { responseType: "blob", onload: () => resolve(request) });
+    request.onerror = request.onabort = () =>
+      reject(new Error("The server did not answer. Check the connection, and that it is still running."));
+    if (onProgress) request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    signal?.addEventListener("abort", () => request.abort());
+    request.open(method, address);
+    request.setRequestHeader("Authorization", `Bearer ${token()}`);
+    request.send(body);
   });
-  if (response.status === 401) {
+}
+
+// Resolves to the answer's JSON, or else to a blob. `files` are recordings, and `segments` is a transcript's file.
+// `signal` stops the request, and `onProgress` gets the share that has been sent. The other options are the query.
+export async function call(method, path, options = {}) {
+  const { files = [], segments, signal, onProgress, ...query } = options;
+  const body = files.length || segments ? new FormData() : null;
+  for (const file of files) body.append("audio", file);
+  if (segments) body.append("segments", segments);
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  const { status, response } = await send(method, `${path}?${new URLSearchParams(given)}`, body, signal, onProgress);
+  if (status === 401) {
     await askForToken();
-    return call(method, path, { files, ...query });
+    return call(method, path, options);
   }
-  const answer = await (response.headers.get("content-type") === "application/json" ? response.json() : response.blob());
-  if (response.ok) return answer;
-  const message = (answer.failures ?? [answer]).map(complaint).join("\n") || `The server answered ${response.status}.`;
-  throw Object.assign(new Error(message), { status: response.status });
+  const answer = response?.type === "application/json" ? JSON.parse(await response.text()) : response;
+  if (status < 300) return answer;
+  const message = (answer?.failures ?? [answer ?? {}]).map(complaint).join("\n") || `The server answered ${status}.`;
+  throw Object.assign(new Error(message), { status, failures: answer?.failures });
+}
+
+// A button that saves the answer to a request as the file `name`, and reports in `section`.
+export function saveButton(section, text, name, request) {
+  const onclick = () => report(section, `Preparing ${name}…`, async () => download(await call(...request), name));
+  return el("button", { onclick }, text);
 }
 
 export const complaint = ({ path, error }) => (path ? `${path}: ${error}` : error);

@@ -28,18 +28,31 @@ export function dateAndTime(moment, withSeconds = false) {
   return local.toISOString().slice(0, withSeconds ? 19 : 16).replace("T", " ");
 }
 
-// Steps of the golden angle keep everyone's hue apart. Strangers (null) are grey.
+export const fileName = (path) => path.split(/[/\\]/).pop();
+export const stem = (path) => fileName(path).replace(/\.[^.]*$/, "");
+
+// The server's messages are clauses. One that opens with "recording" or "it" is safe to capitalise; a name is not.
+export const sentence = (message) =>
+  message.replace(/^(recording|it|no|not|the|a) /, (word) => word[0].toUpperCase() + word.slice(1)).replace(/(?<!\.)$/, ".");
+
+// A person is a name, the number of a voice with no name, or null. Steps of the golden angle keep everyone's hue apart,
+// and those with no name are greyish.
 const hues = new Map();
-export function tint(name) {
-  if (name === null) return { "--tint": "var(--stranger)" };
-  if (!hues.has(name)) hues.set(name, 255 + 137.5 * hues.size);
-  return { "--tint": `oklch(0.55 0.13 ${hues.get(name)})` };
+export function tint(person) {
+  if (person === null) return { "--tint": "var(--stranger)" };
+  if (typeof person === "number") return { "--tint": `oklch(0.55 0.04 ${137.5 * person})` };
+  if (!hues.has(person)) hues.set(person, 255 + 137.5 * hues.size);
+  return { "--tint": `oklch(0.55 0.13 ${hues.get(person)})` };
+}
+addEventListener("renamed", ({ detail: { from, to } }) => hues.has(from) && !hues.has(to) && hues.set(to, hues.get(from)));
+
+export function avatar(person) {
+  const text = String(person ?? "?");
+  const mark = text.match(/^(?:Speaker )?(\d{1,3})$/)?.[1] ?? [...text][0].toUpperCase();
+  return el("span", { className: "avatar", ariaHidden: "true", style: tint(person) }, mark);
 }
 
-export const avatar = (name) =>
-  el("span", { className: "avatar", ariaHidden: "true", style: tint(name) }, [...(name ?? "?")][0].toUpperCase());
-
-export const label = (name) => (name === null ? el("i", {}, "No name") : el("bdi", {}, name));
+export const label = (name) => el("bdi", {}, name);
 
 export const headline = (name, title, detail) =>
   el("div", { className: "headline" }, avatar(name), el("div", {}, el("strong", {}, title), el("p", {}, detail)));
@@ -58,6 +71,25 @@ export async function report(section, doing, work) {
     outcome = line("error", error.message);
   }
   if (waiting.isConnected || !doing) status.replaceChildren(...[outcome].flat());
+}
+
+// Makes one of the changes of changes.js, and says how it went in a section's status. Resolves to whether it was made.
+export async function act(section, work) {
+  const status = $(".status", section);
+  let done;
+  $(".outcome", status)?.remove();
+  const waiting = status.appendChild(line("busy updating", "Updating…"));
+  try {
+    done = await work();
+    if (done) status.prepend(line("good outcome", done));
+  } catch (error) {
+    status.prepend(line("error outcome", sentence(error.message)));
+    status.scrollIntoView({ block: "nearest" });
+  }
+  waiting.remove();
+  // The button that was pressed may be gone.
+  if (document.activeElement === document.body) $("h2, h3", section).focus({ preventScroll: true });
+  return Boolean(done);
 }
 
 // A modal question. Resolves to whether it was confirmed.

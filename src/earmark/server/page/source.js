@@ -3,31 +3,37 @@
 import { $, clock, el, line } from "./dom.js";
 import { openMicrophone } from "./microphone.js";
 import { senders, Take } from "./takes.js";
+import { paired } from "./transcripts.js";
 
 const BARS = 40;
 const MOST_FILES = 100; // This is the server's limit for one request.
 
 // Fills the section's ".source" with controls. The options are:
-//   use(files, { speaker, channel, track })   does the view's work, and returns the lines to show
+//   use(files, { speaker, take, ...fields })   does the view's work, and returns the lines to show
 //   doing        the message to show meanwhile
 //   longest      the seconds after which a take stops by itself
 //   multiple     whether the view takes several files at once
+//   atOnce       whether it takes any number of them in one call
+//   transcript   whether one recording may come with its transcript, which `use` gets as `segments`
+//   fields       more options for files, beside the channel and the track
 //   keepsTakes   whether a take is still offered for saving after it was used, as the server keeps no copy
 //   speaker()    for enrolment: the name that was typed, or "" after asking for one
 //   onProgress   gets the take so far each second, and null at its end
-export function attachSource(section, { use, doing, longest, multiple = false, keepsTakes, speaker, onProgress }) {
-  const record = el("button", { className: "primary mic" }, "Record");
+export function attachSource(section, settings) {
+  const { use, doing, longest, multiple = false, atOnce, transcript, fields = [], keepsTakes, speaker, onProgress } = settings;
+  const record = el("button", { className: atOnce ? "mic" : "primary mic" }, "Record");
   const discard = el("button", { hidden: true }, "Discard");
-  const choose = el("button", {}, multiple ? "Choose files" : "Choose a file");
-  const picker = el("input", { type: "file", multiple, hidden: true });
+  const choose = el("button", { className: atOnce ? "primary" : "" }, multiple ? "Choose files" : "Choose a file");
+  const picker = el("input", { type: "file", multiple: multiple || transcript, hidden: true });
   const hint = el("span", { className: "muted hint" }, `or drop ${multiple ? "them" : "it"} here`);
   const wave = el("span", { className: "wave", ariaHidden: "true", hidden: true });
   const timer = el("span", { className: "muted", role: "timer", hidden: true });
-  const fields = [numberField("channel", "Channel", "all, mixed"), numberField("track", "Track", "automatic")];
-  const options = el("details", { className: "options" }, el("summary", {}, "Options for files"), fields);
+  const counting = { type: "number", min: 0 };
+  const sound = [field("channel", "Channel, counted from 0", "all, mixed", counting), field("track", "Track, counted from 0", "automatic", counting)];
+  const options = el("details", { className: "options" }, el("summary", {}, "Options for files"), fields, sound);
   const zone = $(".source", section);
   const status = $(".status", section);
-  zone.append(record, discard, wave, timer, choose, hint, picker);
+  zone.append(...(atOnce ? [choose, hint, record, discard, wave, timer] : [record, discard, wave, timer, choose, hint]), picker);
   zone.after(options);
   // An option that is out of sight must not go on applying.
   options.ontoggle = () => {
@@ -56,16 +62,19 @@ export function attachSource(section, { use, doing, longest, multiple = false, k
     const name = speaker?.();
     if (name === "") return status.append(line("error", "Type the name first, then add the files again."));
     const chosen = [...options.querySelectorAll("input")].filter((input) => input.value);
-    const settings = { speaker: name, ...Object.fromEntries(chosen.map((input) => [input.name, input.value])) };
+    const values = { speaker: name, ...Object.fromEntries(chosen.map((input) => [input.name, input.value])) };
+    const [pair] = paired(files).pairs;
+    if (transcript && files.length === 2 && pair?.segments) [files, values.segments] = [[pair.recording], pair.segments];
     if (!multiple && files.length > 1)
       return enqueue(async () => line("error", `That is ${files.length} files. Add one at a time here.`));
-    for (let first = 0; first < files.length; first += MOST_FILES)
+    const most = atOnce ? files.length : MOST_FILES;
+    for (let first = 0; first < files.length; first += most)
       enqueue(async () => {
-        const batch = files.slice(first, first + MOST_FILES);
+        const batch = files.slice(first, first + most);
         const readable = await Promise.all(batch.map(isReadable));
         const good = batch.filter((_, n) => readable[n]);
         const refused = batch.filter((_, n) => !readable[n]).map(unreadable);
-        const outcome = good.length ? await use(good, settings).catch((error) => line("error", error.message)) : [];
+        const outcome = good.length ? await use(good, values).catch((error) => line("error", error.message)) : [];
         return [outcome, refused].flat();
       });
   }
@@ -74,7 +83,7 @@ export function attachSource(section, { use, doing, longest, multiple = false, k
     take.offer("It is on its way to the server.", null);
     enqueue(async () => {
       try {
-        const outcome = await use([take.file], { speaker: take.speaker });
+        const outcome = await use([take.file], { speaker: take.speaker, take });
         if (keepsTakes) take.offer("The server keeps no copy. Save it if you want it later.");
         else take.release();
         return outcome;
@@ -165,8 +174,9 @@ export function attachSource(section, { use, doing, longest, multiple = false, k
   };
 }
 
-const numberField = (name, title, placeholder) =>
-  el("label", {}, `${title}, counted from 0`, el("input", { name, placeholder, type: "number", min: 0 }));
+// An option for files. Its `name` is that of the server's parameter.
+export const field = (name, title, placeholder, properties) =>
+  el("label", {}, title, el("input", { name, placeholder, ...properties }));
 
 // A browser hands over a dropped folder as a file that cannot be read, and its upload would fail like a lost connection.
 const isReadable = (file) =>

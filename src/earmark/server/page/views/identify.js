@@ -8,7 +8,7 @@ import { attachSource } from "../source.js";
 const section = $("#identify");
 const result = $(".result", section);
 
-async function use(files, { speaker: _, ...options }) {
+async function use(files, { speaker: _, take: __, ...options }) {
   forget(result);
   const match = await call("POST", "identify", { files, top: 5, ...options });
   const { speaker, probability, speech_seconds, candidates, others, path, note } = match;

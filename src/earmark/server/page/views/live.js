@@ -1,10 +1,10 @@
 // The microphone, streamed to the server.
 
-import { isUnsure } from "../answers.js";
+import { isUnsure, verdict } from "../answers.js";
 import { socket } from "../api.js";
-import { $, el, headline, label, line, percent, report, tint } from "../dom.js";
+import { $, el, headline, label, line, percent, report, sentence, tint } from "../dom.js";
 import { openMicrophone } from "../microphone.js";
-import { refresh } from "../speakers.js";
+import { refresh } from "../people.js";
 
 const TRAIL = 120; // updates
 const MOST_UNSENT = 1 << 20; // bytes
@@ -24,14 +24,23 @@ function display(key, name, title, detail) {
   Object.assign($("p", now), { textContent: detail, ariaHidden: "true" });
 }
 
-function show({ speaking, speaker, probability }) {
+function show({ speaking, speaker, probability, voice = null }) {
   if (!speaking) display("quiet", null, "Listening…", "Nobody is speaking");
-  else if (speaker === null) {
-    const unsure = isUnsure({ speaker, probability });
-    display(`unnamed ${unsure}`, null, unsure ? "Not sure yet" : "No name yet", unsure ? "Probably someone enrolled" : "Perhaps a stranger");
-  } else display(`named ${speaker}`, speaker, label(speaker), `Probability ${percent(probability)}`);
-  $("#trail").append(el("i", { className: speaking ? "" : "quiet", style: tint(speaker) }));
+  else if (speaker !== null) display(`named ${speaker}`, speaker, label(speaker), `Probability ${percent(probability)}`);
+  else if (voice === null) display("new", null, "Someone is speaking", "Too little to tell who");
+  else if (isUnsure({ speaker, probability })) display(`unsure ${voice}`, voice, `Voice ${voice}`, "Not sure yet; probably someone enrolled");
+  else display(`stranger ${voice}`, voice, `Stranger ${voice}`, "No match so far");
+  $("#trail").append(el("i", { className: speaking ? "" : "quiet", style: tint(speaker ?? voice) }));
   if ($("#trail").children.length > TRAIL) $("#trail").firstChild.remove();
+}
+
+// The closing verdict is on the last minute as a whole, and so is surer than any update before it.
+function showVerdict(update) {
+  const { speaking, speaker, probability, voice } = update;
+  if (!speaking) return display("no speech", null, "Nobody spoke", "The microphone is off");
+  const title = speaker === null && voice && !isUnsure(update) ? `Stranger ${voice}` : verdict(update);
+  const odds = speaker === null ? "" : `, with probability ${percent(probability)}`;
+  display("verdict", speaker ?? voice, title, `The verdict on the main voice of the last minute${odds}`);
 }
 
 function setListening(on) {
@@ -45,7 +54,7 @@ function setListening(on) {
 // Every wait here also ends when `signal` aborts, so that neither a silent server nor an unanswered request for the
 // microphone keeps it on.
 async function listen(signal) {
-  let connection, microphone, stale, lost, fail;
+  let connection, microphone, stale, lost, fail, closing;
   let over = false;
   let lastSamples = 0;
   const ended = new Promise((resolve, reject) => {
@@ -79,7 +88,9 @@ async function listen(signal) {
     connection = socket(`listen?rate=${microphone.rate}`);
     connection.onmessage = ({ data }) => {
       const update = JSON.parse(data);
-      if (update.error) return fail(update.error);
+      if (update.error) return fail(sentence(update.error));
+      if (update.final) closing = update;
+      if (over) return;
       expectAnswer();
       show(update);
       if (update.note) $("#live .status").replaceChildren(line("note", update.note));
@@ -93,14 +104,24 @@ async function listen(signal) {
   start().catch((error) => fail(error.message));
   try {
     await ended;
+  } catch (error) {
+    connection?.close();
+    throw error;
   } finally {
     over = true;
     clearTimeout(stale);
     clearTimeout(lost);
     microphone?.close();
-    connection?.close();
     setListening(false);
   }
+  if (connection?.readyState === WebSocket.OPEN) {
+    display("closing", null, "Deciding…", "The microphone is off");
+    connection.send("end");
+    await new Promise((resolve) => setTimeout((connection.onclose = resolve), LOST));
+    if (closing) showVerdict(closing);
+    else setListening(false);
+  }
+  connection?.close();
 }
 
 button.onclick = async () => {

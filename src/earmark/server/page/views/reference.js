@@ -11,7 +11,8 @@ const terms = (rows, className = "") =>
   el("dl", { className }, rows.flatMap(([term, text]) => [el("dt", {}, term), el("dd", {}, prose(text))]));
 
 function parameter({ name, in: place, required, description, schema }) {
-  const choices = schema.enum ? ` One of ${schema.enum.join(", ")}.` : "";
+  const values = (schema.anyOf?.[0] ?? schema).enum;
+  const choices = values ? ` One of ${values.join(", ")}.` : "";
   const fallback = "default" in schema ? ` The default is ${schema.default}.` : "";
   const term = [el("code", {}, name), " ", el("small", {}, PLACES[place])];
   return [term, `${required ? "Required. " : ""}${description}${choices}${fallback}`];
@@ -36,7 +37,7 @@ function operation(method, path, about) {
   const { description, parameters = [], requestBody, responses, tags = [] } = about;
   const rows = parameters.map(parameter);
   if (requestBody) rows.unshift([[el("code", {}, "audio"), " ", el("small", {}, "in the body")], requestBody.description]);
-  const example = responses[200]?.content["application/json"]?.example;
+  const example = (responses[200] ?? responses[202])?.content["application/json"]?.example;
   const errors = Object.entries(responses).filter(([status]) => status >= 400);
   return el(
     "article",
