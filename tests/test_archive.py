@@ -18,6 +18,7 @@ from earmark import Gallery, GalleryError, ListError, NotEnrolledError, Recordin
 from earmark.audio import Sound, read
 from earmark.audio.opus import encode_opus, silence_opus
 from earmark.gallery.archive import discovery
+from earmark.gallery.archive.duplicates import alike
 from earmark.gallery.spans import without
 from earmark.transcripts import parse_transcript
 from earmark.transcripts.times import timestamp
@@ -107,7 +108,7 @@ def test_a_name_that_is_given_once_is_in_every_recording_and_in_identify(named, 
 
 def test_search_finds_people_and_words_and_adds_up_to_the_talk_time(named):
     assert [turn.text for turn in named.archive.search("John") if turn.text] == [f"Été john{n}." for n in (1, 2, 3)]
-    assert turn_of(named, "éTÉ  LJ2").speaker == "LJ"
+    assert turn_of(named, "e\u0301TÉ  LJ2").speaker == "LJ"
     times = named.archive.talk_time()
     assert len(times) == 6
     for row in times:
@@ -129,6 +130,35 @@ def test_a_file_is_analysed_once_and_followed_when_it_moves(found, pile, tmp_pat
     found.discover(copy)
     assert (found.archive.audio(1), found.archive.recordings()[0].path) == (copy, str(copy))
     assert [(t.id, t.text) for t in found.archive.search()] == [(t.id, t.text) for t in turns]
+
+
+def test_the_same_sound_in_another_format_is_one_recording(pile, tmp_path, monkeypatch, cli):
+    gallery, sound = Gallery(tmp_path / "new.db", "builtin", jobs=1), read(pile / "monday.wav")
+    soundfile.write(video := tmp_path / "a.wav", sound.samples, 16000)
+    copy = np.concatenate([np.zeros(300), sound.samples / 2, np.zeros(4000)]).astype(np.float32)
+    (tmp_path / "b.opus").write_bytes(encode_opus([Sound(copy, 16000)]))
+    shutil.copy(pile / "monday.vtt", tmp_path / "b.vtt")
+    other = Recording((np.roll(sound.samples, 100_000), 16000), title=str(video))
+    done = gallery.discover([video, tmp_path / "b.opus", other])
+    assert (done.recordings, done.added, done.repeats) == ([1, 1, 2], 2, 1)
+    assert turn_of(gallery, "john1").recording == 1
+    assert f"{video} (2)" in cli("search", gallery.path, "--format", "txt").out
+    monkeypatch.setattr(discovery, "analyse", None)
+    assert gallery.discover([tmp_path / "b.opus", video]).repeats == 2
+    gallery.archive.drop(1)
+    assert b"b.opus" not in gallery.path.read_bytes()
+
+
+def test_different_sounds_are_not_alike_in_loudness():
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        count, spread = rng.integers(15, 60), rng.choice([0.5, 2, 20])
+        first, second = rng.normal(100, spread, (2, count)).round().astype("u1")
+        assert not alike(first.tobytes(), second.tobytes())
+    speech, silence = rng.integers(40, 80, (2, 20), "u1"), bytes([200] * 500)
+    assert alike(speech[0].tobytes() + silence, (speech[0] + 9).tobytes() + silence)
+    assert not alike(speech[0].tobytes() + silence, speech[1].tobytes() + silence)
+    assert not alike(silence, silence)
 
 
 def test_a_later_transcript_replaces_the_words_and_is_split_between_speakers(named, pile, tmp_path, no_analysis):
@@ -230,8 +260,11 @@ def test_a_segment_that_holds_words_of_a_removed_person_goes_too(named, pile):
     cues = named.archive.search(recording=1, segments=True)
     both = {"start": 0, "end": cues[1].start + 3, "text": "Hello. It is a secret."}
     segments = [both, {"start": cues[2].start, "end": cues[2].end, "text": "Bye."}]
+    # John also speaks over Cori, who is given those words.
+    segments.insert(0, {"start": 2, "end": 2.8, "text": "Not so."})
+    sql(named.path, "INSERT INTO turns VALUES (NULL, ?, 2.1, 2.8, 1, NULL)", cues[1].voice)
     named.archive.add_transcript(1, parse_transcript(json.dumps({"segments": segments}).encode(), "a.json"))
-    assert turn_of(named, "secret").speaker == "Cori"
+    assert turn_of(named, "secret").speaker == turn_of(named, "not so").speaker == "Cori"
     named.remove("John")
     with pytest.raises(UsageError, match="someone was removed"):
         named.archive.add_transcript(1, pile / "monday.vtt")
@@ -245,12 +278,12 @@ def test_removing_a_last_recording_frees_the_voices_and_keeps_the_words(named):
 
 def test_dropping_recordings_erases_them_and_keeps_only_those_who_were_named(found, demo):
     found.rename("Speaker 1", "Cori")
-    found.archive.drop(1)
+    assert found.archive.drop(1) == []
     assert b"monday" not in found.path.read_bytes()
     assert b"cori1" not in found.path.read_bytes()
     assert [stored.path for stored in found.recordings("Cori")] == ["wednesday"]
     found.archive.drop(2)
-    found.archive.drop(3)
+    assert found.archive.drop(3) == ["Cori"]
     assert [speaker.speaker for speaker in found.speakers()] == ["Cori"]
     assert found.identify(demo / "test/Cori.opus").speaker == "Cori"
 

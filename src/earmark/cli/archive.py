@@ -1,8 +1,9 @@
 """Commands for a gallery's archive of recordings."""
 
 import sys
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,7 @@ from earmark.cli.output import Columns, note, require_one_format, show
 from earmark.errors import UsageError
 
 if TYPE_CHECKING:
+    from earmark.gallery import ArchivedTurn
     from earmark.recognition.results import Result
 
 _PERSON = dict.fromkeys(["speaker", "provisional", "appearances", "speech_seconds"])
@@ -58,6 +60,8 @@ def discover(
     note(f"{gallery} ({opened.method}): {done.added} added{repeats}, {len(done.failures)} failed.")
     if done.added:
         note(_STORED)
+        if any(each.audio_kept and each.id in done.recordings for each in opened.archive.recordings()):
+            note("It also holds all the audio of what was piped in, since there is no file to point to.")
     if any(person.provisional for person in done.people):
         note("Hear a new voice with `earmark sample`, and name it with `earmark rename`.")
     raise typer.Exit(int(bool(done.failures)))
@@ -89,7 +93,8 @@ def search(
 
         if form not in ("txt", "srt", "vtt", "rttm"):
             raise UsageError(f"--format is txt, srt, vtt or rttm; not {form!r}")
-        turns = archive.search(name, recording=recording, words=words, segments=form in ("srt", "vtt"))
+        turns = archive.search(name, recording=recording, words=words, segments=form != "rttm")
+        turns = _with_distinct_paths(turns)
         if form in ("srt", "vtt") and len({turn.path for turn in turns}) > 1:
             raise UsageError(f"a .{form} file fits one recording; choose it with --recording")
         count = len(turns)
@@ -164,8 +169,16 @@ def drop(
 ) -> None:
     """Erase a recording from the archive. Its file on disk is left alone."""
     with o.working(None) as pool:
-        o.existing(gallery, model, pool).archive.drop(recording)
+        kept = o.existing(gallery, model, pool).archive.drop(recording)
     note(f"Dropped recording {recording}.")
+    if kept:
+        note(f"Its samples of {', '.join(kept)} stay, as their only enrolment. `earmark remove` erases a person.")
+
+
+def _with_distinct_paths(turns: "list[ArchivedTurn]") -> "list[ArchivedTurn]":
+    """The writers tell recordings apart by their paths, so those that share one get their id after it."""
+    recordings = Counter(place[:2] for place in {(turn.path, turn.channel, turn.recording) for turn in turns})
+    return [replace(t, path=f"{t.path} ({t.recording})") if recordings[t.path, t.channel] > 1 else t for t in turns]
 
 
 def _show(results: "Iterable[Result]", columns: Columns, as_json: bool, as_csv: bool) -> int:

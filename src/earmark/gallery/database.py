@@ -40,7 +40,7 @@ _PRAGMAS = (
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(["name", "path"], str),
     **dict.fromkeys(["session", "copies", "text", "gender", "added"], str | None),
-    **dict.fromkeys(["flac", "data", "digest", "opus", "spans"], bytes),
+    **dict.fromkeys(["flac", "data", "digest", "opus", "spans", "loudness"], bytes),
     **dict.fromkeys(["start", "end"], float | None),
     "speech_seconds": float,
 }

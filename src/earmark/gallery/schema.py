@@ -29,7 +29,10 @@ _ADDED_TABLES = {
     "archive": """(
         id INTEGER PRIMARY KEY AUTOINCREMENT, digest BLOB NOT NULL UNIQUE, path TEXT NOT NULL, file BLOB, stat TEXT,
         channel INTEGER, track INTEGER, start REAL, end REAL, seconds REAL NOT NULL, added TEXT NOT NULL,
-        transcript BLOB, redacted INTEGER)""",
+        transcript BLOB, redacted INTEGER, loudness BLOB)""",
+    "duplicates": """(
+        digest BLOB PRIMARY KEY, recording INTEGER NOT NULL REFERENCES archive ON DELETE CASCADE, file BLOB,
+        stat TEXT)""",
     "uploads": "(recording INTEGER PRIMARY KEY REFERENCES archive ON DELETE CASCADE, opus BLOB NOT NULL)",
     "voices": """(
         id INTEGER PRIMARY KEY AUTOINCREMENT, recording INTEGER NOT NULL REFERENCES archive ON DELETE CASCADE,

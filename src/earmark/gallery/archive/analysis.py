@@ -11,6 +11,7 @@ from earmark.corpus import Recording
 from earmark.diarization import Diarizer, SpeakerTurn
 from earmark.errors import NoSpeechError
 from earmark.features import FRONT_END, Band
+from earmark.gallery.archive.duplicates import loudness
 from earmark.gallery.archive.samples import AudioCopy, Sample
 from earmark.gallery.spans import duration, longest
 from earmark.parallel import Pool
@@ -29,9 +30,10 @@ class AnalysedVoice:
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A recording's length and voices, and its audio as Ogg Opus if it is no file on disk."""
+    """A recording's length, loudness and voices, and its audio as Ogg Opus if it is no file on disk."""
 
     seconds: float
+    loudness: bytes
     voices: list[AnalysedVoice]
     opus: bytes | None
 
@@ -76,4 +78,6 @@ def analyse(
                 turns, spans = [replace(turn, embedding=None) for turn in turns], longest(alone, ENOUGH)
                 embedding = embedder([FRONT_END.clip(audio.cut(spans))]) if spans else None
             voices.append(AnalysedVoice(voice.number, turns, embedding, Sample.of(audio, alone)))
-        return Analysis(round(audio.seconds, 2), voices, None if file_of(recording) else encode_opus(audio.blocks()))
+        levels = loudness(audio.cut([(offset + n, offset + n + 1)]) for n in range(int(audio.seconds)))
+        opus = None if file_of(recording) else encode_opus(audio.blocks())
+        return Analysis(round(audio.seconds, 2), levels, voices, opus)

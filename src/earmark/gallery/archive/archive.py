@@ -93,10 +93,13 @@ class Archive:
         self.catch_up()
         return name
 
-    def drop(self, recording: int) -> None:
-        """Erase a recording from the archive. A provisional speaker who is heard nowhere else goes with it."""
+    def drop(self, recording: int) -> list[str]:
+        """Erase a recording from the archive. A provisional speaker who is heard nowhere else goes with it.
+
+        Returns the named people whose sample of it stays, because it is all that they are enrolled from.
+        """
         with self._file.writing(erasing=True) as db:
-            erasing.drop(db, self._models, recording)
+            return erasing.drop(db, self._models, recording)
 
     def catch_up(self) -> None:
         """Find in past recordings whoever was enrolled since. Every enrolment and correction ends with this.

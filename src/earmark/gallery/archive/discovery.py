@@ -16,7 +16,7 @@ from earmark.audio.files import seekable
 from earmark.corpus import Recording
 from earmark.errors import AudioError
 from earmark.gallery import catalogue, store
-from earmark.gallery.archive import embeddings, linking, people, queries, words
+from earmark.gallery.archive import duplicates, embeddings, linking, people, queries, words
 from earmark.gallery.archive.analysis import Analysis, analyse, file_of
 from earmark.gallery.archive.results import Discovered
 from earmark.gallery.database import Database, log
@@ -52,10 +52,11 @@ def discover(
     recordings = [_rereadable(recording) for recording in recordings]
     transcripts = TranscriptSource(segments, recordings, prefer_json=True) if isinstance(segments, Path) else segments
     with models.file.reading() as db:
-        seen = {(file, stat): digest for file, stat, digest in db.rows("SELECT file, stat, digest FROM archive")}
+        rows = db.rows("SELECT file, stat, digest FROM archive UNION ALL SELECT file, stat, digest FROM duplicates")
+    seen = {(file, stat): digest for file, stat, digest in rows}
     local = Pool(models.pool.jobs, models.pool.progress)
     identities = list(local.map(partial(attempt, partial(_identity, seen)), recordings, "Reading"))
-    known, new = set(seen.values()), {}
+    known, new = {digest for _, _, digest in rows}, {}
     for number, identity in enumerate(identities):
         if isinstance(identity, _Identity) and identity.digest not in known:
             known.add(identity.digest)
@@ -79,7 +80,8 @@ def discover(
             transcript = _transcript(transcripts, recording)
             if analysis:
                 with models.file.writing() as db:
-                    if not _stored_id(db, identity):  # Another program may have added it meanwhile.
+                    # Another program may have added it meanwhile.
+                    if not _stored_id(db, identity) and not _note_duplicate(db, recording, identity, analysis):
                         _insert(db, recording, identity, analysis, embedder.model, transcript)
                         added += 1
             if stored := _update(models.file, recording, identity, transcript):
@@ -111,6 +113,7 @@ def _analyses(
     pool, work = models.pool, partial(analyse, diarizer_for(models.stored_method(), models.model), embedder)
     if not embedder.network:
         log.warning(WEAKER_LINKS)
+    log.info("Analysing %d new %s.", len(recordings), "recording" if len(recordings) == 1 else "recordings")
     if progress or len(recordings) == 1:  # The cores then share the clips of one recording at a time.
         alone = partial(work, pool=Pool(pool.jobs), progress=progress)
         yield from pool.track((attempt(alone, each) for each in recordings), len(recordings), "Discovering")
@@ -161,8 +164,18 @@ def _transcript(given: TranscriptSource | Transcript | None, recording: Recordin
 
 
 def _stored_id(db: Database, identity: _Identity) -> int | None:
-    found: int | None = db.value("SELECT id FROM archive WHERE digest = ?", identity.digest)
+    query = "SELECT id FROM archive WHERE digest = ?1 UNION SELECT recording FROM duplicates WHERE digest = ?1"
+    found: int | None = db.value(query, identity.digest)
     return found
+
+
+def _note_duplicate(db: Database, recording: Recording, identity: _Identity, analysis: Analysis) -> bool:
+    """If the archive has this sound from another file, note that both files are one recording."""
+    if original := duplicates.original(db, recording, analysis.seconds, analysis.loudness):
+        db.insert("duplicates", **vars(identity), recording=original)
+        path = db.value("SELECT path FROM archive WHERE id = ?", original)
+        log.warning("note: %s has the same sound as %s, so they count as one recording.", recording.name, path)
+    return bool(original)
 
 
 def _insert(
@@ -175,7 +188,7 @@ def _insert(
 ) -> None:
     part = {key: getattr(recording, key) for key in ("channel", "track", "start", "end")}
     labels = {"path": recording.name, "seconds": analysis.seconds, "added": catalogue.now()}
-    stored, voices = db.insert("archive", **vars(identity), **part, **labels), []
+    stored, voices = db.insert("archive", **vars(identity), **part, **labels, loudness=analysis.loudness), []
     if analysis.opus:
         db.insert("uploads", recording=stored, opus=analysis.opus)
     comparable = store.setting(db, embeddings.MODEL) == model  # Another program may have changed the model.
@@ -202,8 +215,8 @@ def _update(
 ) -> int | None:
     """Follow an archived recording to where it is now, and give it a transcript that is new. Returns its id."""
     with file.reading() as db:
-        query = "SELECT id, file, stat, transcript, redacted FROM archive WHERE digest = ?"
-        if not (row := db.execute(query, (identity.digest,)).fetchone()):
+        query = "SELECT id, file, stat, transcript, redacted FROM archive WHERE id = ?"
+        if not (row := db.execute(query, (_stored_id(db, identity),)).fetchone()):
             return None  # Another program has dropped it meanwhile.
     stored, old_file, old_stat, old_transcript, redacted = row
     # A second copy of a file that is still in its place is no move.

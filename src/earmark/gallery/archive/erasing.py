@@ -45,8 +45,9 @@ def _erase_voices(db: Database, speaker: int) -> None:
         segments = db.rows(f"{query} WHERE recording = ?", speaker, recording)
         if segments:  # A segment without times for its words goes whole to whoever says most of it.
             rows, starts, ends, _ = np.array(segments).T
-            alone = without(own, others)
-            shared = _seconds_before(alone, ends) - _seconds_before(alone, starts) >= _SOME_WORDS
+            shared = _seconds_within(without(own, others), starts, ends) >= _SOME_WORDS
+            # Where two people speak at once throughout a segment, its words may be those of either.
+            shared |= _seconds_within(without(own, []), starts, ends) > (ends - starts) / 2
             db.executemany("DELETE FROM words WHERE rowid = ?", zip(rows[shared].astype(int).tolist()))
         if opus := db.value("SELECT opus FROM uploads WHERE recording = ?", recording):
             said = without([(start, end) for _, start, end, theirs in segments if theirs], others)
@@ -55,8 +56,11 @@ def _erase_voices(db: Database, speaker: int) -> None:
     db.execute("DELETE FROM voices WHERE speaker = ?", (speaker,))
 
 
-def drop(db: Database, models: GalleryModels, recording: int) -> None:
-    """Erase a recording, and the samples enrolled from it, but for one without which a named person would go too."""
+def drop(db: Database, models: GalleryModels, recording: int) -> list[str]:
+    """Erase a recording, and the samples enrolled from it, but for one without which a named person would go too.
+
+    Returns the names of those people.
+    """
     queries.require(db, recording)
     query = """SELECT voice FROM recordings AS sample JOIN voices ON voice = voices.id
         JOIN speakers ON sample.speaker = speakers.id WHERE recording = ?1 AND (provisional
@@ -66,12 +70,16 @@ def drop(db: Database, models: GalleryModels, recording: int) -> None:
             WHERE speaker = sample.speaker AND recording != ?1 AND samples.seconds >= ?2))"""
     voices = db.rows(query, recording, people.ENOUGH_TO_ENROL)
     erased = [enrolled for (voice,) in voices for enrolled in people.unenrol_sample(db, voice)]
+    query = """SELECT DISTINCT name FROM recordings AS sample JOIN voices ON voice = voices.id
+        JOIN speakers ON sample.speaker = speakers.id WHERE recording = ? ORDER BY name"""
+    kept = [name for (name,) in db.execute(query, (recording,))]
     db.execute("DELETE FROM archive WHERE id = ?", (recording,))
     people.settle(db, models, erased)
+    return kept
 
 
-def _seconds_before(spans: list[Span], times: Array) -> Array:
-    """How much of the ordered `spans` lies before each of `times`."""
+def _seconds_within(spans: list[Span], starts: Array, ends: Array) -> Array:
+    """How much of the ordered `spans` lies between each start and its end."""
     edges = np.ravel(spans or [(0.0, 0.0)])
     totals = np.cumsum(np.diff(edges, prepend=edges[0]) * (np.arange(len(edges)) % 2))
-    return np.asarray(np.interp(times, edges, totals))
+    return np.asarray(np.interp(ends, edges, totals) - np.interp(starts, edges, totals))

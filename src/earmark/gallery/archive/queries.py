@@ -9,6 +9,7 @@ from pathlib import Path
 from earmark.corpus import Recording
 from earmark.errors import NotEnrolledError
 from earmark.gallery.archive.results import ArchivedRecording, ArchivedTurn, Person, TalkTime
+from earmark.gallery.archive.words import tidied
 from earmark.gallery.database import Database
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -17,6 +18,8 @@ _VOICES = f"""SELECT voices.id, recording, path, channel, name AS speaker, proba
     WHERE voices.id {_AMONG}"""
 _TURNS = f"""SELECT voice, start, end, confidence, (SELECT group_concat(text, ' ') FROM words WHERE turn = turns.id), id
     FROM turns WHERE voice {_AMONG}"""
+_SAID = f"""SELECT voice, group_concat(text, ' ') FROM turns JOIN words ON turn = turns.id WHERE voice {_AMONG}
+    GROUP BY voice"""
 _SEGMENTS = f"""SELECT voice, coalesce(words.start, turns.start), coalesce(words.end, turns.end), confidence, text,
     turns.id FROM turns JOIN voices ON voice = voices.id JOIN archive ON recording = archive.id
     LEFT JOIN words ON turn = turns.id WHERE voice {_AMONG} AND (text NOT NULL OR transcript IS NULL)"""
@@ -74,7 +77,10 @@ def turns(
 
     With `segments`, a recording that has a transcript gives a row for each segment, with the id of its turn.
     """
-    among, wanted = json.dumps(voices), " ".join((words or "").casefold().split())
+    if wanted := tidied(words or "").casefold():
+        # Most voices never say the words, and one text for each is much quicker to search than one for each turn.
+        voices = [voice for voice, text in db.rows(_SAID, json.dumps(voices)) if wanted in text.casefold()]
+    among = json.dumps(voices)
     owners = {voice: rest for voice, *rest in db.execute(_VOICES, (among,))}
     found = []
     for voice, start, end, confidence, text, turn in db.rows(_SEGMENTS if segments else _TURNS, among):

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import unicodedata
 from bisect import bisect_left
 from collections import defaultdict
 from pathlib import Path
@@ -43,6 +44,12 @@ def fingerprint(transcript: Transcript) -> bytes:
     return hashlib.sha256(ascii(transcript.segments).encode()).digest()
 
 
+def tidied(text: str) -> str:
+    """Text as it is stored and searched for: in Unicode NFC, with single spaces."""
+    # Half a character, which whisper.cpp's tokens may hold, cannot be stored as text.
+    return unicodedata.normalize("NFC", " ".join(text.split())).encode(errors="replace").decode()
+
+
 def attach(db: Database, recording: int, transcript: Transcript) -> None:
     """Replace a recording's words. The transcript's own labels for speakers are not kept."""
     drop_unattributed(db, recording)
@@ -57,8 +64,7 @@ def attach(db: Database, recording: int, transcript: Transcript) -> None:
         turns += [_Turn(*span, _ELSEWHERE) for span in without([(0, math.inf)], [turn[:2] for turn in turns])]
     unattributed = None
     for part in assign_speakers(transcript, turns):
-        # Half a character, which whisper.cpp's tokens may hold, cannot be stored as text.
-        if part.voice == _ELSEWHERE or not (text := " ".join(part.text.split()).encode(errors="replace").decode()):
+        if part.voice == _ELSEWHERE or not (text := tidied(part.text)):
             continue
         if part.voice is None:
             unattributed = unattributed or db.insert("voices", recording=recording, seconds=0.0)
