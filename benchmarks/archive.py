@@ -1,10 +1,10 @@
 """How well `discover` links voices across recordings, what it costs, and how a large archive answers.
 
-    python benchmarks/archive.py linking MEETINGS [--method builtin]
-    python benchmarks/archive.py cost MEETINGS
-    python benchmarks/archive.py scale MEETINGS [--hours 1000]
+    python benchmarks/archive.py linking MEETINGS [--files N] [--method builtin]
+    python benchmarks/archive.py speed MEETINGS [--files N] [--hours 1000]
 
-MEETINGS is a folder of WAV files with a reference.rttm and an enroll.csv. Take timings when nothing else runs.
+MEETINGS is a folder of WAV files with a reference.rttm and an enroll.csv. `--files` takes a seeded sample of them.
+Take timings when nothing else runs.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import tempfile
 import time
 import warnings
 from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from harness import process
 from pyannote.core import Annotation, Segment
 from pyannote.metrics.diarization import DiarizationErrorRate
 
-from earmark import Gallery, Recording
+from earmark import Gallery, Recording, diarize
 from earmark.corpus import recordings
 from earmark.gallery import store
 from earmark.gallery.archive import embeddings
@@ -37,7 +38,7 @@ def linking(gallery: Gallery, meetings: Path) -> dict[str, float]:
     """The DER with each recording's voices labelled apart and with one labelling, and the people split and merged."""
     places = {Path(each.path).stem: APART * n for n, each in enumerate(gallery.archive.recordings())}
     truth, truth_apart, ours, ours_apart = Annotation(), Annotation(), Annotation(), Annotation()
-    for n, row in enumerate(read_segments(meetings / "reference.rttm")):
+    for n, row in enumerate(row for row in read_segments(meetings / "reference.rttm") if row.file in places):
         span = Segment(places[row.file] + row.start, places[row.file] + row.end)
         truth[span, n], truth_apart[span, n] = row.label, f"{row.file} {row.label}"
     for n, turn in enumerate(gallery.archive.search()):
@@ -85,18 +86,6 @@ def naming(gallery: Gallery, meetings: Path) -> dict[str, float]:
     return {"named": share(True, "right"), "misnamed": share(True, "wrong"), "guests named": share(False, "wrong")}
 
 
-def cost(files: list[Path], scratch: Path) -> None:
-    """Print the time of both commands on one core, and of the first `identify`, which makes the new voices' models."""
-    process(*EARMARK, "diarize", files[0], "--jobs", 1)  # The first run may quantise the model.
-    diarize = process(*EARMARK, "diarize", *files, "--jobs", 1)[0]
-    discover = process(*EARMARK, "discover", scratch / "cost.db", *files, "--jobs", 1)[0]
-    again = process(*EARMARK, "discover", scratch / "cost.db", *files, "--jobs", 1)[0]
-    started = time.perf_counter()
-    count = len(Gallery(scratch / "cost.db", jobs=1).recognizer().names)
-    print(f"diarize {diarize:.1f} s, discover {discover:.1f} s, ratio {discover / diarize:.2f}; again {again:.2f} s")
-    print(f"models of the {count} new speakers, at first use: {time.perf_counter() - started:.1f} s")
-
-
 def fill(gallery: Gallery, hours: int) -> None:
     """Add synthetic recordings of an hour: four voices, 600 turns with words, and a new person in each.
 
@@ -108,7 +97,8 @@ def fill(gallery: Gallery, hours: int) -> None:
         opus, size = db.value("SELECT opus FROM samples"), db.value("SELECT max(length(vector)) FROM embeddings")
         centres: dict[int, np.ndarray] = {}
         for hour in range(hours):
-            recording = db.insert("archive", digest=rng.bytes(32), path=f"{hour}.wav", seconds=3600.0, added="")
+            labels = {"digest": rng.bytes(32), "path": f"{hour}.wav", "added": "", "loudness": rng.bytes(3600)}
+            recording = db.insert("archive", seconds=3600.0, **labels)
             new = db.insert("speakers", name=f"Guest {hour}" if hour else "Host", provisional=1, stale=1)
             centres[new], earlier = rng.standard_normal(size), list(centres)
             cast = [
@@ -129,26 +119,28 @@ def fill(gallery: Gallery, hours: int) -> None:
                     db.insert("audio", recording=db.insert("recordings", speaker=new, **labels), flac=flac)
 
 
-def scale(files: list[Path], scratch: Path, hours: int) -> None:
-    """Print the time to add one recording to a small and a large archive, and the large one's time to answer."""
+def timed(title: str, work) -> np.ndarray:
+    """Print and return the seconds that `work` takes, on the clock and of CPU."""
+    before = np.array([time.perf_counter(), time.process_time()])
+    result = work()
+    wall, cpu = taken = np.array([time.perf_counter(), time.process_time()]) - before
+    print(f"{title}: {wall:.2f} s ({cpu:.2f} s of CPU)", f"{len(result)} rows" if isinstance(result, list) else "")
+    return taken
+
+
+def speed(files: list[Path], scratch: Path, hours: int) -> None:
+    """Print the times to diarise each file, to add it to a small and a large archive, and to use the large one."""
     small = Gallery(scratch / "small.db", jobs=1)
-    small.discover(files[:9])
+    small.discover(Recording(files[0], end=30))  # This warms up, and gives `fill` a sample to copy.
     large = Gallery(shutil.copy(small.path, scratch / "large.db"), jobs=1)
+    fill(small, 8)
     fill(large, hours - 1)
     print(f"{hours} hours take {large.path.stat().st_size / 1e6:.0f} MB")
-
-    def timed(title: str, work) -> float:
-        wall, cpu = time.perf_counter(), time.process_time()
-        result = work()
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        print(f"{title}: {wall:.2f} s ({cpu:.2f} s of CPU)", f"{len(result)} rows" if isinstance(result, list) else "")
-        return wall
-
-    times: dict[str, float] = Counter()
-    for file in files[9:12]:
-        for title, gallery in ("small", small), ("large", large):
-            times[title] += timed(f"adding to the {title} archive", lambda g=gallery, f=file: g.discover(f))
-    print(f"ratio {times['large'] / times['small']:.2f}")
+    works = {"diarize": partial(diarize, jobs=1), "discover, small": small.discover, "discover, large": large.discover}
+    plain, tenth, last = sum(np.array([timed(k, partial(work, file)) for k, work in works.items()]) for file in files)
+    print("discover / diarize: {:.2f} ({:.2f} of CPU)".format(*tenth / plain))
+    print("large / small: {:.2f} ({:.2f} of CPU)".format(*last / tenth))
+    timed("discover again", lambda: large.discover(files))
     timed("search for a guest", lambda: large.archive.search("Guest 500" if hours > 501 else "Guest 1"))
     timed("search for the host", lambda: large.archive.search("Host"))
     timed("search for words", lambda: large.archive.search(words="budget"))
@@ -159,28 +151,29 @@ def scale(files: list[Path], scratch: Path, hours: int) -> None:
     timed("move a turn", lambda: large.archive.move(large.archive.search(recording=1)[0].id, "Ann"))
     timed("enroll", lambda: large.enroll_all(recordings([files[0].parent / "enroll.csv"])[:1]))
     timed("remove", lambda: large.remove("Guest 4"))
+    print("Whole commands, of which `list` is nearly all start-up:")
     for title, *arguments in ["list"], ["search", "Guest 3"], ["search", "Ann"], ["rename", "Ann", "Anne"]:
         print("earmark", title, *arguments, f"{process(*EARMARK, title, large.path, *arguments)[0]:.2f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("measure", choices=["linking", "cost", "scale"])
+    parser.add_argument("measure", choices=["linking", "speed"])
     parser.add_argument("meetings", type=Path)
     parser.add_argument("--method", default="auto")
+    parser.add_argument("--files", type=int)
     parser.add_argument("--hours", type=int, default=1000)
     options = parser.parse_args()
     files = sorted(options.meetings.glob("*.wav"))
     random.Random(0).shuffle(files)  # By name, all the calls would come first.
+    files = files[: options.files]
     with tempfile.TemporaryDirectory() as folder:
         if options.measure == "linking":
             gallery = Gallery(Path(folder, "linking.db"), options.method, jobs=1)
             gallery.discover(list(map(Recording, files)))
             print(gallery.method, linking(gallery, options.meetings), naming(gallery, options.meetings), sep="\n")
-        elif options.measure == "cost":
-            cost(files, Path(folder))
         else:
-            scale(files, Path(folder), options.hours)
+            speed(files, Path(folder), options.hours)
 
 
 if __name__ == "__main__":
