@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 from earmark.backend import FALSE_ACCEPT, require_rate
 from earmark.corpus import Recording, speaker_name
 from earmark.corpus.sources import given_recordings, one_recording
-from earmark.errors import GalleryError, ModelError, UsageError
+from earmark.errors import GalleryError, UsageError
 from earmark.gallery import catalogue, checks, editing, enrolling, store
 from earmark.gallery.archive import Archive, Discovered, corrections, discovery, erasing
 from earmark.gallery.catalogue import Speaker, Stored
@@ -260,23 +260,24 @@ class Gallery:
         """
         with self._file.writing(erasing=True) as db:
             erasing.remove(db, self._models, name, recording)
-        self._upgrade_if_possible()
+        self._models.upgrade_if_possible()
 
     def rename(self, name: str, new_name: str) -> None:
         """Give a speaker a name that is not in use."""
         with self._file.writing() as db:
             editing.rename(db, name, new_name)
-        self._upgrade_if_possible()
+        self._models.upgrade_if_possible()
 
     def merge(self, name: str, into: str) -> None:
         """Give all of `name`'s recordings to `into`."""
         with self._models.changing() as (db, trainer, _):
             editing.merge(db, trainer, name, into)
-        self._upgrade_if_possible()
+        self._models.upgrade_if_possible()
 
     def move(self, recording: int, to: str | None = None) -> str:
         """Give an enrolled recording to any name, new or not, or else to a new `Speaker N`. Returns the name."""
         name = corrections.move_enrolled(self._models, recording, to)
+        self._models.upgrade_if_possible()
         self.archive.catch_up()
         return name
 
@@ -317,13 +318,6 @@ class Gallery:
         """Mislabelled recordings, one voice under two names, and thin enrolments."""
         with one_blas_thread():
             return list(checks.findings(self._models))
-
-    def _upgrade_if_possible(self) -> None:
-        """The change before this has been made, so a failure here must not be reported as that change's."""
-        try:
-            self._models.upgrade()
-        except (ModelError, GalleryError) as error:
-            log.warning("The gallery keeps its method: %s", error)
 
     def _rate(self, false_accept: float | None) -> float:
         return require_rate(self.false_accept if false_accept is None else false_accept)

@@ -92,6 +92,13 @@ class GalleryModels:
             log.info("The neural model is here, so the gallery moves up to fusion.")
             self.train(best, None, reanalyse=False)
 
+    def upgrade_if_possible(self) -> None:
+        """`upgrade` after a change. That change has been made, so a failure here must not be reported as its own."""
+        try:
+            self.upgrade()
+        except (ModelError, GalleryError) as error:
+            log.warning("The gallery keeps its method: %s", error)
+
     def trainer(
         self, db: Database, cache: Cache, new_audio: Mapping[int, bytes] | None = None, *, with_stale: bool = False
     ) -> Trainer:

@@ -90,6 +90,7 @@ class Archive:
         """
         turns = [turns] if isinstance(turns, int) else list(turns)
         name = corrections.move_turns(self._models, turns, to, whole_voice=whole_voice)
+        self._models.upgrade_if_possible()
         self.catch_up()
         return name
 
@@ -99,7 +100,9 @@ class Archive:
         Returns the named people whose sample of it stays, because it is all that they are enrolled from.
         """
         with self._file.writing(erasing=True) as db:
-            return erasing.drop(db, self._models, recording)
+            kept = erasing.drop(db, self._models, recording)
+        self._models.upgrade_if_possible()
+        return kept
 
     def catch_up(self) -> None:
         """Find in past recordings whoever was enrolled since. Every enrolment and correction ends with this.

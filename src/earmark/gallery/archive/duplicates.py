@@ -15,13 +15,14 @@ _STEPS = 2  # Loudness is stored in half decibels below full scale, in one byte 
 _RANGE = 35.0  # Seconds that are so many decibels below the loudest may hold a codec's own noise, and count as silent.
 _LEAST_SECONDS = 15  # With less sound than this, two recordings could agree by chance.
 _SLACK = 1.0  # Containers pad the end differently, by up to so many seconds.
-_TOLERANCE, _AGREEING, _CORRELATION = 1.0, 0.9, 0.95  # the decibels that a share of seconds must agree within
+_TOLERANCE, _AGREEING = 1.0, 0.9  # In one sound, the levels agree within so many decibels in this share of seconds.
+_CORRELATION = 0.95  # Any two steady sounds agree so, and therefore the levels must also rise and fall together.
 
 
 def loudness(seconds: Iterable[Sound]) -> bytes:
     """The level of each of a recording's seconds."""
     powers = np.array([second.samples.var() for second in seconds], float)
-    return np.rint(-10 * _STEPS * np.log10(np.maximum(powers, 1e-12))).clip(0, 255).astype("u1").tobytes()
+    return bytes(np.rint(-10 * _STEPS * np.log10(np.maximum(powers, 1e-12))).clip(0, 255).astype("u1"))
 
 
 def original(db: Database, recording: Recording, seconds: float, levels: bytes) -> int | None:
