@@ -84,8 +84,8 @@ def add_routes(app: FastAPI, gallery: Gallery, jobs: Jobs, metrics: Metrics) -> 
         """List the archive's turns with their words, by recording and time."""
 
         def find() -> Response:
-            subtitles = format in ("srt", "vtt")
-            turns = archive.search(speaker, recording=recording, words=words, segments=subtitles)[:limit]
+            subtitles, by_segment = format in ("srt", "vtt"), format in ("srt", "vtt", "txt")
+            turns = archive.search(speaker, recording=recording, words=words, segments=by_segment)[:limit]
             if subtitles and len({turn.recording for turn in turns}) > 1:
                 raise UsageError(f"a .{format} file fits one recording; choose it with the recording option")
             return written(turns, format, _TURN_COLUMNS)
