@@ -5,6 +5,7 @@
 MEETINGS holds `practice` and `test`, each with its recordings, reference.rttm and enroll.csv. A recording's name gives
 its kind, and a speaker who is not enrolled is a guest. Errors are scored by pyannote.metrics, with no collar and with
 overlap. The peers' outputs and CPU times are kept in --cache; empty it to time them again. Linux only.
+Everything takes hours on a slow machine; --files, --seconds, --minutes and --hours make the samples smaller.
 """
 
 import argparse
@@ -13,79 +14,39 @@ import os
 import subprocess
 import tempfile
 import time
+import tracemalloc
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import cycle, product
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import soundfile
+import numpy as np
 from harness import EARMARK, cores, once, process
 from peer_diarizers import PeerDiarizers
 from peers import Peers
-from pyannote.core import Annotation, Segment, Timeline
 from pyannote.database.util import load_rttm
-from pyannote.metrics.diarization import DiarizationErrorRate
+from talks import Row, Talks, joined, naming_errors, turn_errors
 
 import earmark
+from earmark.arrays import unit
 from earmark.audio import read
-from earmark.corpus import Recording, recordings
-from earmark.diarization import Diarizer, load_diarizer
+from earmark.corpus import Recording
+from earmark.diarization import Diarizer, Subsegments, load_diarizer
+from earmark.features import Band
 from earmark.neural import SEGMENTATION_MODEL, require_model
 from earmark.timeline import anonymous_timeline
 
-Row = dict[str, Any]
-Turns = Iterable[Sequence[Any]]  # Each is a start, an end and a label.
-
+PEERS = "sherpa-onnx", "senko"
 SHERPA_THRESHOLDS = 0.6, 0.7, 0.8, 0.9
 PAUSES = 0, 0.5, 0.75, 1  # A peer's turns are joined across the pause that suits it best.
 
 
-@dataclass(frozen=True)
-class Talks:
-    """Recordings with a reference.rttm beside them."""
-
-    paths: list[Path]
-
-    @classmethod
-    def of(cls, folder: Path, pattern: str = "*") -> "Talks":
-        return cls(sorted(path for path in folder.glob(pattern) if path.suffix in (".wav", ".flac")))
-
-    @cached_property
-    def references(self) -> list[Annotation]:
-        found = load_rttm(self.paths[0].with_name("reference.rttm"))
-        return [found[path.stem] for path in self.paths]
-
-    @cached_property
-    def seconds(self) -> list[float]:
-        return [soundfile.info(path).duration for path in self.paths]
-
-    @property
-    def enrolment(self) -> Path:
-        return self.paths[0].with_name("enroll.csv")
-
-    def error_rates(self, answers: Iterable[Turns], pause: float = 0) -> Row:
-        """The diarisation error in per cent, for each kind of recording and for all."""
-        metrics: dict[str, DiarizationErrorRate] = defaultdict(DiarizationErrorRate)
-        for path, reference, seconds, turns in zip(self.paths, self.references, self.seconds, answers, strict=True):
-            for kind in path.stem.rstrip("0123456789"), "all":
-                metrics[kind](reference, annotation(turns).support(pause), uem=Timeline([Segment(0, seconds)]))
-        return {kind: round(100 * abs(metrics[kind]), 1) for kind in sorted(metrics, key="all".__eq__)}
-
-
-def annotation(turns: Turns) -> Annotation:
-    result = Annotation()
-    for number, (start, end, label) in enumerate(turns):
-        result[Segment(start, end), number] = label
-    return result
-
-
 def diarisation(options: argparse.Namespace, talks: Talks) -> list[Row]:
     """Error in per cent with nobody enrolled. Speed is in times real time, by CPU time on one thread."""
-    ami = Talks.of(options.ami) if options.ami else None
+    ami = Talks.of(options.ami, options.ami_files) if options.ami else None
 
     def row(system: str, run: Any, key: str = "turns", pause: float = 0) -> Row:
         results = run(talks.paths)
@@ -111,36 +72,25 @@ def diarisation(options: argparse.Namespace, talks: Talks) -> list[Row]:
         systems["earmark without the segmentation model"] = Diarizer(None, full.network)
         systems["earmark without either"] = Diarizer()
     rows = [row(system, partial(ours, diarizer)) for system, diarizer in systems.items()]
-    if options.no_peers:
-        return rows
-    peers = PeerDiarizers(Peers(options.peers), options.cache, SEGMENTATION_MODEL.require(), require_model())
-    practice = Talks.of(options.meetings / "practice", "*2.wav")  # These are one of each kind.
+    peers = peer_diarizers(options, options.cache) if options.against else None
+    # A peer's settings are chosen on one practice recording of each kind, unless the user grants them hindsight.
+    practice = talks if options.hindsight else Talks.of(options.meetings / "practice", "*2.wav")
 
     def best(settings: Iterable[Any], answers: Any) -> tuple[Any, float]:
         return min(product(settings, PAUSES), key=lambda each: practice.error_rates(answers(each[0]), each[1])["all"])
 
-    threshold, pause = best(SHERPA_THRESHOLDS, lambda at: [r["turns"] for r in peers.sherpa(practice.paths, at)])
-    title = f"sherpa-onnx (threshold {threshold}, pause {pause} s)"
-    rows.append(row(title, partial(peers.sherpa, threshold=threshold), pause=pause))
-    key, pause = best(["turns", "merged"], lambda key: [result[key] for result in peers.senko(practice.paths)])
-    return [*rows, row(f"Senko ({key}, pause {pause} s)", peers.senko, key, pause)]
+    if "sherpa-onnx" in options.against:
+        threshold, pause = best(options.thresholds, lambda at: [r["turns"] for r in peers.sherpa(practice.paths, at)])
+        title = f"sherpa-onnx (threshold {threshold}, pause {pause} s)"
+        rows.append(row(title, partial(peers.sherpa, threshold=threshold), pause=pause))
+    if "senko" in options.against:
+        key, pause = best(["turns", "merged"], lambda key: [result[key] for result in peers.senko(practice.paths)])
+        rows.append(row(f"Senko ({key}, pause {pause} s)", peers.senko, key, pause))
+    return rows
 
 
-def naming_errors(talks: Talks, answers: Iterable[Turns]) -> Row:
-    """Per cent of enrolled people's speech without its name, and of guests' under the name of someone silent."""
-    enrolled, seconds = {recording.speaker for recording in recordings([talks.enrolment])}, defaultdict(float)
-    for reference, turns in zip(talks.references, answers, strict=True):
-        named = annotation(turn for turn in turns if turn[2])
-        wrong = Timeline(
-            span for who in named.labels() for span in named.label_timeline(who).extrude(reference.label_timeline(who))
-        ).support()
-        for who in reference.labels():
-            spoken = reference.label_timeline(who).support()
-            bad = spoken.extrude(named.label_timeline(who)) if who in enrolled else spoken.crop(wrong)
-            seconds[who in enrolled, "bad"] += bad.duration()
-            seconds[who in enrolled, "all"] += spoken.duration()
-    shares = {"enrolled speech unnamed": True, "guests' speech named": False}
-    return {title: round(100 * seconds[known, "bad"] / seconds[known, "all"], 1) for title, known in shares.items()}
+def peer_diarizers(options: argparse.Namespace, cache: Path) -> PeerDiarizers:
+    return PeerDiarizers(Peers(options.peers), cache, SEGMENTATION_MODEL.require(), require_model())
 
 
 def names(options: argparse.Namespace, talks: Talks) -> list[Row]:
@@ -156,12 +106,18 @@ def names(options: argparse.Namespace, talks: Talks) -> list[Row]:
         for command in commands:
             done = subprocess.run([*EARMARK, *command], env=environment, stdout=subprocess.PIPE, text=True, check=True)
         for turn in map(json.loads, done.stdout.splitlines()):
-            answers[turn["path"]].append((turn["start"], turn["end"], turn["speaker"], turn.get("voice")))
-        turns = [answers[str(path)] for path in talks.paths]
-        error = talks.error_rates([(*turn[:2], str(turn[2] or turn[3])) for turn in own] for own in turns)["all"]
-        errors = naming_errors(talks, ([turn[:3] for turn in own] for own in turns))
-        rows.append({"system": f"{system} {options.method}", "diarisation error": error, **errors})
+            answers[turn["path"]].append(turn)
+        errors = timeline_errors(talks, [answers[str(path)] for path in talks.paths])
+        rows.append({"system": f"{system} {options.method}", **errors})
     return rows
+
+
+def timeline_errors(talks: Talks, answers: list[list[Row]]) -> Row:
+    """All the errors of each recording's rows of `earmark timeline --json`."""
+    voices = [[(t["start"], t["end"], str(t["speaker"] or t.get("voice"))) for t in own] for own in answers]
+    named = [[(t["start"], t["end"], t["speaker"], t["probability"]) for t in own] for own in answers]
+    errors = naming_errors(talks, ([turn[:3] for turn in own] for own in named)) | turn_errors(talks, named)
+    return {"diarisation error": talks.error_rates(voices)["all"], **errors}
 
 
 def live(options: argparse.Namespace, talks: Talks) -> list[Row]:
@@ -173,31 +129,53 @@ def live(options: argparse.Namespace, talks: Talks) -> list[Row]:
         sound = read(path)
         updates = gallery.stream(sound.rate).feed(sound.samples)
         answers.append([(update.time - 0.25, update.time, update.speaker, update.voice) for update in updates])
-    speed = round(sum(talks.seconds) / (time.process_time() - start))
+    pace = round(sum(talks.seconds) / (time.process_time() - start))
     error = talks.error_rates([(*u[:2], u[3]) for u in updates if u[3]] for updates in answers)["all"]
     errors = naming_errors(talks, ([update[:3] for update in updates] for updates in answers))
-    return [{"system": f"earmark {options.method}", "diarisation error": error, **errors, "speed": speed}]
+    errors["guests named"] = turn_errors(talks, ([(*u[:3], 1) for u in updates] for updates in answers))["guests named"]
+    return [{"system": f"earmark {options.method}", "diarisation error": error, **errors, "speed": pace}]
 
 
-def joined(talks: Talks, path: Path, hours: float) -> Path:
-    """The wideband recordings end to end, again and again, for so many hours."""
-    wide = [each for each in talks.paths if soundfile.info(each).samplerate == 16000]
-    with soundfile.SoundFile(path, "w", 16000, 1, "PCM_16") as file:
-        for each in cycle(wide):
-            if not (left := int(hours * 3600 * 16000) - file.frames):
-                break
-            file.write(soundfile.read(each, frames=left, dtype="int16")[0])
-    return path
+def speed(options: argparse.Namespace, talks: Talks) -> list[Row]:
+    """Times real time by the clock, with the models loaded: beside sherpa-onnx, and on two cores against one."""
+    short = joined(talks, options.scratch / "short.wav", options.minutes / 60 / 5)
+    long = joined(talks, options.scratch / "long.wav", options.minutes / 60)
+    earmark.diarize(Recording(short, end=10))
+    rows = []
+    with cores(1):
+        if "sherpa-onnx" in options.against:
+            (peer,) = peer_diarizers(options, options.scratch / "uncached").sherpa([short], 0.7)
+            own = once(partial(earmark.diarize, short, jobs=1))
+            rows.append(("earmark against sherpa-onnx", options.minutes / 5, own, peer["clock"]))
+        alone = once(partial(earmark.diarize, long, jobs=1))
+    with cores(2):
+        rows.append(("two cores against one", options.minutes, once(partial(earmark.diarize, long, jobs=2)), alone))
+    return [
+        {"comparison": title, "minutes": minutes, "speed": round(60 * minutes / own, 1), "ratio": round(other / own, 2)}
+        for title, minutes, own, other in rows
+    ]
 
 
-def scaling(options: argparse.Namespace, talks: Talks) -> list[Row]:
-    """One file of half an hour on one core and on two, by the clock, with the models loaded."""
-    path, seconds = joined(talks, options.scratch / "half.wav", 0.5), {}
-    earmark.diarize(Recording(path, end=30))
-    for count in 1, 2:
-        with cores(count):
-            seconds[count] = once(partial(earmark.diarize, path, jobs=count))
-    return [{"cores": n, "speed": round(1800 / s), "against one": round(seconds[1] / s, 2)} for n, s in seconds.items()]
+def clustering(options: argparse.Namespace, _: Talks) -> list[Row]:
+    """The steps that see a whole recording at once, on synthetic embeddings of 50 voices in turns of 6 s."""
+    rows, rng, diarizer = [], np.random.default_rng(0), load_diarizer()
+    centres = unit(rng.standard_normal((50, 192)) + 0.5 * rng.standard_normal(192))
+    spans, ones = 1.5 * np.add.outer(np.arange(20), [0, 1]), np.ones(20, int)
+    for hours in options.hours / 10, options.hours:
+        clips = []
+        for start in range(0, int(3600 * hours), 30):
+            voices, noise = centres[rng.integers(50, size=5).repeat(4)], unit(rng.standard_normal((20, 192)))
+            embeddings, affinity = unit(voices + noise).astype(np.float32), np.zeros((20, 20), np.float32)
+            clips.append(Subsegments(start + spans, ones, embeddings, affinity, ones, Band.WIDE))
+        began = time.process_time()
+        found = len(diarizer.resolve(clips).voices)
+        seconds = round(time.process_time() - began, 1)
+        tracemalloc.start()  # This slows the work down, so it has a run of its own.
+        diarizer.resolve(clips)
+        megabytes = (tracemalloc.get_traced_memory()[1] + sum(clip.embeddings.nbytes for clip in clips)) / 1e6
+        tracemalloc.stop()
+        rows.append({"hours": hours, "voices": found, "CPU seconds": seconds, "peak MB": round(megabytes)})
+    return rows
 
 
 def long_file(options: argparse.Namespace, talks: Talks) -> list[Row]:
@@ -220,26 +198,32 @@ def print_table(title: str, rows: list[Row]) -> None:
 
 
 def main() -> None:
-    sections = {"diarisation": diarisation, "names": names, "live": live, "scaling": scaling, "long": long_file}
+    sections = {each.__name__: each for each in (diarisation, names, live, speed, clustering)} | {"long": long_file}
     cache = Path.home() / ".cache/earmark-dev"
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("meetings", type=Path)
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     parser.add_argument("--set", choices=["practice", "test"], default="test")
     parser.add_argument("--files", default="*", metavar="PATTERN", help="only the recordings with such names")
+    parser.add_argument("--seconds", type=float, help="only so much of each recording")
     parser.add_argument("--ami", type=Path, help="a folder of real meetings, with reference.rttm")
+    parser.add_argument("--ami-files", default="*", metavar="PATTERN")
     parser.add_argument("--earlier", type=Path, metavar="SRC", help="another version's src folder, to compare names")
     parser.add_argument("--method", default="fusion")
     parser.add_argument("--hours", type=float, default=10, help="the long file's length")
     parser.add_argument("--without-models", action="store_true", help="also diarise with each model missing")
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--minutes", type=float, default=30, help="the timed file's length; sherpa-onnx gets a fifth")
+    parser.add_argument("--against", nargs="*", choices=PEERS, default=PEERS, help="the peers to run, if any")
+    parser.add_argument("--thresholds", nargs="+", type=float, default=SHERPA_THRESHOLDS, help="for sherpa-onnx")
+    parser.add_argument("--hindsight", action="store_true", help="choose the peers' settings on the scored recordings")
     parser.add_argument("--peers", type=Path, default=cache / "peers", help="where the peers are installed")
     parser.add_argument("--cache", type=Path, default=cache / "peer-results")
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    talks, tables = Talks.of(options.meetings / options.set, options.files), {}
+    tables = {}
     with tempfile.TemporaryDirectory() as scratch:
         options.scratch = Path(scratch)
+        talks = Talks.of(options.meetings / options.set, options.files).cut(options.seconds, options.scratch / "cut")
         for name in options.only:
             tables[name] = sections[name](options, talks)
             if not options.json:

@@ -1,6 +1,7 @@
 """Who spoke when, by sherpa-onnx on one thread: SEGMENTATION EMBEDDING THRESHOLD WAV...
 
-Prints a line of JSON for each 16 kHz file: its turns, and the CPU seconds that they took after a warm-up.
+Prints a line of JSON for each 16 kHz file: its turns, and the seconds that they took after a warm-up, in CPU time and
+by the clock.
 """
 
 import json
@@ -22,7 +23,8 @@ diarizer = sherpa.OfflineSpeakerDiarization(
 )
 diarizer.process(soundfile.read(paths[0], frames=12 * 16000, dtype="float32")[0])
 for path in paths:
-    start = time.process_time()
+    start, began = time.process_time(), time.perf_counter()
     result = diarizer.process(soundfile.read(path, dtype="float32")[0])
     turns = [(turn.start, turn.end, str(turn.speaker)) for turn in result.sort_by_start_time()]
-    print(json.dumps({"turns": turns, "seconds": time.process_time() - start}), flush=True)
+    times = {"seconds": time.process_time() - start, "clock": time.perf_counter() - began}
+    print(json.dumps({"turns": turns, **times}), flush=True)
