@@ -171,6 +171,8 @@ def test_listen_gives_the_gallerys_note_once_and_only_with_an_unknown(capsys):
     assert (list(_noting_unknown(named, "weak")), capsys.readouterr().err) == (named, "")
     list(_noting_unknown([Update(n / 4, True) for n in range(12)], "weak"))
     assert capsys.readouterr().err == "note: weak\n"
+    list(_noting_unknown([Update(1, True, final=True)], "weak"))
+    assert capsys.readouterr().err == "note: weak\n"
 
 
 def test_the_demo(cli):

@@ -89,7 +89,7 @@ def _noting_unknown(updates: "Iterable[Update]", message: str) -> "Iterator[Upda
     for update in updates:
         if update.speaker or not update.speaking:
             settled = update.time
-        elif not noted and update.time - settled >= _PATIENCE:
+        elif not noted and (update.final or update.time - settled >= _PATIENCE):
             note(f"note: {message}")
             noted = True
         yield update

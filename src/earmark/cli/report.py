@@ -97,6 +97,8 @@ class Report:
         if self._form:
             return self._write_files(outcomes, self._form)
         rows = (row.as_json() for outcome in outcomes for row in [*outcome.failures, *outcome.rows])
+        if "probability" not in columns:
+            rows = ({key: value for key, value in row.items() if key != "probability"} for row in rows)
         columns = {**columns, **(_SEGMENT_COLUMNS if self.transcripts else {}), "voice": None}
         return show(rows, with_source(columns, channel, self._as_csv), self._as_json, self._as_csv)
 
@@ -109,6 +111,7 @@ class Report:
         gathered: dict[str, list[list[Any]]] = {}
         for number, (recording, outcome) in enumerate(zip(self._recordings, outcomes, strict=True)):
             name = recording.name
+            _log_notes(outcome.rows)
             if not outcome.failures:
                 gathered.setdefault(name, []).append(outcome.rows)
             if number != last[name] or name not in gathered:
@@ -138,8 +141,7 @@ class Report:
             for failure in outcome.failures:
                 failed = True
                 note(f"error: {failure.exception()}")
-            for message in {getattr(row, "note", None) for row in outcome.rows} - {None}:
-                logging.getLogger("earmark").warning("note: %s", message)
+            _log_notes(outcome.rows)
             if outcome.rows or not (outcome.failures or self.transcripts):
                 gathered.setdefault(target, []).extend(outcome.rows)
             if number != last[target] or target not in gathered:
@@ -156,6 +158,12 @@ class Report:
             else:
                 sys.stdout.write(text)
         return failed
+
+
+def _log_notes(rows: list[Any]) -> None:
+    """Shows the notes of some turns, for output that has no place for them."""
+    for message in {getattr(row, "note", None) for row in rows} - {None}:
+        logging.getLogger("earmark").warning("note: %s", message)
 
 
 def _with_distinct_voices(parts: list[list[Any]]) -> list[Any]:
