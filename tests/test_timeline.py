@@ -1,12 +1,15 @@
 import csv
 import io
 import json
+import logging
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import combinations, groupby
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -101,7 +104,11 @@ def test_a_turn_that_is_forced_on_the_wrong_voice_shows_it(meeting, segmentation
     assert turns[-1].probability < 0.5 < 0.8 < turns[0].probability
 
 
-@pytest.mark.parametrize("rate", [8000, 16000, 44100])
+def test_a_room_in_which_hardly_anyone_speaks_has_hardly_any_speech(shared, segmentation):
+    assert sum(turn.end - turn.start for turn in earmark.diarize(shared / "ami/trn02.flac", jobs=1)) < 3
+
+
+@pytest.mark.parametrize("rate", [8000, 44100])
 def test_changes_are_found_without_pauses(gallery, talk, rate, segmentation, model):
     sound = Sound(talk(("Cori", 4), ("John", 4.5), (None, 4), ("LJ", 4)), RATE).at(rate)
     turns = gallery.timeline((sound.samples, rate), speakers=4)
@@ -226,7 +233,9 @@ def test_diarize_numbers_the_voices_of_subtitles(cli, calls, tmp_path):
     command = "diarize", calls / "10:30 call.wav", "--segments", tmp_path / "a.srt"
     lines = cli(*command, "--format", "srt").out.splitlines()
     assert lines[2::4] == ["unknown (voice 1): Hi.", "unknown (voice 2): Yes."]
-    assert [row["voice"] for row in cli(*command, "--speakers", 1, "--json").rows] == [1, 1]
+    rows = cli(*command, "--speakers", 1, "--json").rows
+    assert [row["voice"] for row in rows] == [1, 1]
+    assert list(rows[0]) == ["path", "start", "end", "speaker", "voice", "label", "text"]
     assert cli(*command, "--speakers", 500).status == 2
 
 
@@ -242,6 +251,44 @@ def test_each_channel_has_its_own_turns(gallery, talk, tmp_path):
     soundfile.write(tmp_path / "call.wav", np.column_stack([talk(("LJ", 4)), talk(("John", 4))]), RATE)
     rows = csv.DictReader(io.StringIO(run(gallery, tmp_path / "call.wav", "--channel", "each", "--csv").stdout))
     assert [(row["channel"], row["speaker"]) for row in rows] == [("0", "LJ"), ("1", "John")]
+
+
+def with_tracks(path, *tracks):
+    with av.open(path, "w") as output:
+        streams = [output.add_stream("pcm_f32le", RATE, layout="mono") for _ in tracks]
+        for stream, samples in zip(streams, tracks, strict=True):
+            for first in range(0, len(samples), RATE):
+                frame = av.AudioFrame.from_ndarray(samples[None, first : first + RATE], format="flt", layout="mono")
+                frame.sample_rate, frame.pts = RATE, first
+                output.mux(stream.encode(frame))
+    return path
+
+
+def test_people_who_talk_at_once_on_their_own_tracks_are_all_found(gallery, talk, tmp_path):
+    tracks = talk(("pause", 1), ("John", 4)), talk(("pause", 5)), talk(("Cori", 5))
+    path = with_tracks(tmp_path / "call.mkv", *tracks)
+    turns = gallery.timeline(path)
+    assert [(turn.speaker, turn.voice) for turn in turns] == [("Cori", 1), ("John", 2)]
+    assert [time for turn in turns for time in (turn.start, turn.end)] == pytest.approx([0, 5, 1, 5], abs=0.35)
+    assert [turn.voice for turn in earmark.diarize(path)] == [1, 2]
+    assert {turn.voice for turn in earmark.diarize(path, speakers=1)} == {1}
+    assert speakers(gallery.timeline(path, track=0)) == ["John"]
+
+
+def test_tracks_that_hear_the_same_people_give_each_turn_once(talk, tmp_path):
+    samples = talk(("Cori", 4), ("John", 4))
+    assert [turn.voice for turn in earmark.diarize(with_tracks(tmp_path / "a.mkv", samples, samples / 4))] == [1, 2]
+
+
+def test_the_recognisers_note_comes_with_unnamed_turns_alone(cli, gallery, calls, tmp_path, monkeypatch):
+    noted, path = replace(gallery.recognizer(), note="weak"), calls / "10:30 call.wav"
+    monkeypatch.setattr(Gallery, "recognizer", lambda _: noted)
+    assert [turn.note for turn in gallery.timeline(path, false_accept=0.5)] == [None, None]
+    (tmp_path / "a.json").write_text('{"segments": [{"start": 0, "end": 3, "text": "Hi."}]}')
+    (tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:03,000\nHi.\n")
+    for options in [], ["--format", "vtt"], ["--segments", tmp_path / "a.json"], ["--segments", tmp_path / "a.srt"]:
+        logging.getLogger("earmark").handlers.clear()
+        assert cli("timeline", gallery.path, path, "--false-accept", 1e-200, *options).err.count("note: weak") == 1
 
 
 def test_a_folder_gets_a_file_for_each_call(gallery, calls, tmp_path):

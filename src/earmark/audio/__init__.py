@@ -1,6 +1,6 @@
 """Any audio or video in, mono samples out."""
 
-from earmark.audio.decode import AudioInput, channel_count, decode, decode_live, read, stated_seconds
+from earmark.audio.decode import AudioInput, channel_count, decode, decode_live, read, stated_seconds, track_numbers
 from earmark.audio.files import drained
 from earmark.audio.flac import encode_flac
 from earmark.audio.resample import Resampler
@@ -17,4 +17,5 @@ __all__ = [
     "encode_flac",
     "read",
     "stated_seconds",
+    "track_numbers",
 ]

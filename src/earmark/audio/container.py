@@ -63,6 +63,7 @@ class Track(NamedTuple):
     channels: int
     blocks: Callable[[float], Iterator[Block]]
     seconds: float = 0.0  # the length that the file states, if it states one
+    number: int = 0
 
 
 @contextmanager
@@ -83,7 +84,7 @@ def open_tracks(source: Encoded, track: int | None, *, quiet: bool = False) -> I
         streams = [_stream(file.first, number) for number in numbers]
         seconds = (file.first.duration or 0) / av.time_base
         yield [
-            Track(stream.rate, stream.layout.nb_channels, partial(file.blocks, number), seconds)
+            Track(stream.rate, stream.layout.nb_channels, partial(file.blocks, number), seconds, number)
             for number, stream in zip(numbers, streams, strict=True)
         ]
 

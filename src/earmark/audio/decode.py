@@ -87,6 +87,12 @@ def stated_seconds(source: AudioInput, track: int | None = None) -> float:
         return tracks[0].seconds
 
 
+def track_numbers(source: AudioInput, track: int | None = None) -> list[int]:
+    """The sound tracks that `decode` mixes. Nothing is decoded."""
+    with _tracks(source, track, quiet=True) as tracks:
+        return [opened.number for opened in tracks]
+
+
 def _tracks(source: AudioInput, track: int | None, *, quiet: bool) -> AbstractContextManager[list[Track]]:
     if not isinstance(source, tuple):
         return container.open_tracks(source, track, quiet=quiet)

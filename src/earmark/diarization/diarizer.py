@@ -107,6 +107,14 @@ class Diarizer:
         voices = cluster(points, self.threshold(band), speakers, seeds.get(band) if seeds and self.network else None)
         return reconstruct(analysed, voices.centroids, self.threshold(band))
 
+    def share_a_voice(self, first: Diarization, second: Diarization) -> bool:
+        """Whether two of this diariser's results, each of which has some voices, seem to have one in common."""
+        left, right = (
+            Clusters(np.array([v.embedding for v in found.voices]), np.array([v.seconds for v in found.voices]))
+            for found in (first, second)
+        )
+        return bool((left.corrected @ right.corrected.T).max() >= self.threshold(Band.WIDE))
+
     @property
     def embedder(self) -> Embedder:
         """The network, or the small embedding in its place."""

@@ -19,7 +19,7 @@ _TEMPERATURE = 2.0  # Overlapping windows and neighbours repeat their evidence, 
 _BELONGING_MARGIN, _BELONGING_SLOPE = 0.15, 15.0
 _PAUSE, _INTERRUPTION = 0.85, 0.6  # A turn lasts through so many seconds of silence, or of someone else's speech.
 _SHORTEST_TURN = 0.15
-_LEAST_DETECTED = 0.25
+_LEAST_DETECTED = 0.25  # The VAD must take this share of a voice for speech.
 
 
 @dataclass(frozen=True)

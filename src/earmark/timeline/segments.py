@@ -15,8 +15,9 @@ from earmark.parallel import Pool
 from earmark.recognition.excerpts import rereadable
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.voices import diarizer_for
+from earmark.timeline.diarizing import diarization
 from earmark.timeline.naming import Name, name_voices
-from earmark.timeline.turns import Turn, diarization
+from earmark.timeline.turns import Turn
 from earmark.transcripts import Segment
 
 

@@ -1,23 +1,20 @@
 """A recording as turns: diarisation, and then a name for each voice."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from earmark.audio import stated_seconds
 from earmark.backend import FALSE_ACCEPT
 from earmark.corpus import Recording
-from earmark.diarization import Diarization, Diarizer, SpeakerTurn, check_speakers
-from earmark.diarization.diarizer import Seeds
-from earmark.errors import NoSpeechError
-from earmark.features import FRONT_END
-from earmark.features.front_end import with_speech
+from earmark.diarization import Diarization, Diarizer
 from earmark.parallel import Pool
 from earmark.recognition.excerpts import rereadable
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Result
 from earmark.recognition.voices import diarizer_for
+from earmark.timeline.diarizing import diarization_by_track
 from earmark.timeline.naming import Name, name_voices
 
 
@@ -41,6 +38,7 @@ class AnonymousTurn(Turn):
     """A turn that was found without a gallery. Its `probability` is that of its voice, and is not among its keys."""
 
     def as_json(self) -> dict[str, Any]:
+        """The fields by name, without `probability`."""
         return {key: value for key, value in super().as_json().items() if key != "probability"}
 
 
@@ -48,9 +46,12 @@ def anonymous_timeline(
     diarizer: Diarizer, recording: Recording, *, speakers: int | None = None, pool: Pool | None = None
 ) -> list[Turn]:
     """Who spoke when, as numbered voices. `speakers` is how many there are, if that is known."""
+    turns: list[Turn] = []
     with rereadable(recording) as recording:
-        found = diarization(diarizer, recording, speakers, None, pool)
-    return [_placed(AnonymousTurn, recording, turn, Name(None, 1.0)) for turn in found.turns]
+        for track, found in diarization_by_track(diarizer, recording, speakers, None, pool):
+            names = {voice.number: Name(None, 1.0) for voice in found.voices}
+            turns = [*turns, *_turns(AnonymousTurn, track, found, names, turns)]
+    return _renumbered(turns, by_name=False)
 
 
 def timeline(
@@ -64,43 +65,37 @@ def timeline(
 ) -> list[Turn]:
     """Who spoke when, with names. `false_accept` is the share of strangers who may get one."""
     diarizer = diarizer or diarizer_for(recognizer.method)
+    turns: list[Turn] = []
     with rereadable(recording) as recording:
-        found = diarization(diarizer, recording, speakers, recognizer.embeddings, pool)
-        names = name_voices(recognizer, recording, {voice.number: voice.alone for voice in found.voices}, false_accept)
-    turns = [_placed(Turn, recording, turn, names.get(turn.voice, Name())) for turn in found.turns]
+        for track, found in diarization_by_track(diarizer, recording, speakers, recognizer.embeddings, pool):
+            names = name_voices(recognizer, track, {voice.number: voice.alone for voice in found.voices}, false_accept)
+            turns = [*turns, *_turns(Turn, track, found, names, turns)]
     turns = [turn if turn.speaker else replace(turn, note=recognizer.note) for turn in turns]
-    return turns if speakers else _one_voice_a_name(turns)
+    return _renumbered(turns, by_name=not speakers)
 
 
-def diarization(
-    diarizer: Diarizer, recording: Recording, speakers: int | None, seeds: Seeds | None, pool: Pool | None
-) -> Diarization:
-    """A `rereadable` recording's diarisation. Raises NoSpeechError if nobody speaks."""
-    check_speakers(speakers)
-    seconds = 0.0
-    if pool and pool.progress:
-        end = min(stated_seconds(recording.source, recording.track), recording.end or np.inf)
-        seconds = end - (recording.start or 0)
-    analysed = diarizer.analyse(with_speech(FRONT_END.all_clips(recording.blocks())), pool, seconds)
-    found = diarizer.resolve(analysed, speakers, seeds)
-    if not found.turns:
-        raise NoSpeechError("no speech found, only other sounds; check the microphone or --channel")
-    return found
+def _turns(
+    kind: type[Turn], track: Recording, found: Diarization, names: Mapping[int, Name], earlier: list[Turn]
+) -> Iterator[Turn]:
+    """One track's turns on the file's clock, with voices numbered after those of the `earlier` tracks' turns."""
+    taken = max((turn.voice or 0 for turn in earlier), default=0)
+    for turn in found.turns:
+        speaker, probability = names.get(turn.voice, Name())
+        start, end = (round((track.start or 0) + time, 2) for time in (turn.start, turn.end))
+        probability = round(probability * turn.confidence, 4)
+        yield kind(track.name, start, end, speaker, probability, voice=taken + turn.voice, channel=track.channel)
 
 
-def _placed(kind: type[Turn], recording: Recording, turn: SpeakerTurn, name: Name) -> Turn:
-    start, end = (round((recording.start or 0) + time, 2) for time in (turn.start, turn.end))
-    probability = round(name.probability * turn.confidence, 4)
-    return kind(recording.name, start, end, name.speaker, probability, voice=turn.voice, channel=recording.channel)
+def _renumbered(turns: list[Turn], *, by_name: bool) -> list[Turn]:
+    """The turns in order of time, with voices numbered in order of first appearance.
 
-
-def _one_voice_a_name(turns: list[Turn]) -> list[Turn]:
-    """Joins the voices that have one name, as when someone changes microphone, and their turns where those meet."""
+    `by_name` joins the voices that have one name, as when someone changes microphone, and their turns where those meet.
+    """
     numbers: dict[str | int | None, int] = {}
     latest: dict[int, int] = {}
     joined: list[Turn] = []
-    for turn in turns:
-        voice = numbers.setdefault(turn.speaker or turn.voice, len(numbers) + 1)
+    for turn in sorted(turns, key=lambda turn: turn.start):
+        voice = numbers.setdefault((by_name and turn.speaker) or turn.voice, len(numbers) + 1)
         if voice in latest and turn.start <= (before := joined[latest[voice]]).end:
             lengths = [each.end - each.start for each in (before, turn)]
             probability = round(float(np.average([before.probability, turn.probability], weights=lengths)), 4)
