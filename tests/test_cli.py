@@ -1,18 +1,23 @@
 """The commands that fill, ask and keep a gallery."""
 
+import ast
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from audio_kinds import encode
 
+import earmark
 from earmark import Gallery
 from earmark.audio import read
+from earmark.cli import advice, options_by_command
 from earmark.cli.listen import _noting_unknown
 from earmark.cli.output import show
 from earmark.timeline import Update
@@ -175,10 +180,60 @@ def test_listen_gives_the_gallerys_note_once_and_only_with_an_unknown(capsys):
     assert capsys.readouterr().err == "note: weak\n"
 
 
-def test_the_demo(cli):
+def test_the_demo_names_clips_and_a_conversation_without_a_download(cli):
     run = cli("demo", "--json")
-    assert [row["candidates"][0]["speaker"] for row in run.rows[:3]] == ["Cori", "John", "LJ"]
-    assert (run.status, run.rows[3]["speaker"]) == (0, None)
+    clips, turns = run.rows[:4], run.rows[4:]
+    assert (run.status, [row["speaker"] for row in clips]) == (0, ["Cori", "John", "LJ", None])
+    assert [(turn["speaker"], turn["voice"]) for turn in turns] == [("Cori", 1), ("John", 2), (None, 3)] * 2
+    assert "could not be downloaded" not in run.err
+
+
+def test_channel_and_track_go_together():
+    options = options_by_command()
+    with_channel = {command for command in options if "--channel" in options[command]}
+    assert with_channel == {command for command in options if "--track" in options[command]} > {"identify", "diarize"}
+
+
+def test_an_error_advises_only_options_that_the_command_has(cli, demo, tmp_path):
+    clip = demo / "test/John.opus"
+    assert "; give --speaker NAME, a folder with" in cli("enroll", tmp_path / "voices.db", clip).err
+    assert "; give a folder with" in cli("evaluate", clip, clip).err
+
+
+def test_a_failed_row_is_advised_likewise(capsys, monkeypatch):
+    monkeypatch.setattr(advice, "lacking", {"--channel"})
+    show([{"path": "--channel.wav", "error": "no speech; check the microphone or --channel"}], {}, as_json=True)
+    out, err = capsys.readouterr()
+    assert json.loads(out) == {"path": "--channel.wav", "error": "no speech; check the microphone"}
+    assert err == "error: --channel.wav: no speech; check the microphone\n"
+
+
+@pytest.mark.parametrize(
+    ("message", "fitted"),
+    [
+        ("no column; add one, or name one person with --speaker", "no column; add one"),
+        ("two voices; enrol a passage; --start and --end choose one", "two voices; enrol a passage"),
+        ("It is weak. Lower --start. Try again.", "It is weak. Try again."),
+        ("damaged; set one with `earmark enroll --speaker`", None),
+        ("--speaker needs a name; try --start-up", None),
+    ],
+)
+def test_advice_that_cannot_be_followed_is_cut_out(message, fitted, monkeypatch):
+    monkeypatch.setattr(advice, "lacking", {"--speaker", "--start", "--end"})
+    assert advice.fitted(message) == (fitted or message)
+
+
+def test_every_option_that_a_message_names_exists():
+    options, checked = options_by_command(), 0
+    for path in Path(earmark.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Constant) and isinstance(node.value, str):
+                named = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*", node.value))
+                assert named <= {"--help", "--version"}.union(*options.values()), (path, node.value)
+                for command, rest in re.findall(r"`earmark ([a-z]+)([^`]*)", node.value):
+                    assert set(re.findall(r"--[a-z-]+", rest)) <= options[command], (path, node.value)
+                    checked += 1
+    assert checked > 20
 
 
 def imports_and_output(*arguments, **options):

@@ -1,4 +1,12 @@
-"""Everything earmark raises on purpose. Each message names the cause and the remedy."""
+"""Everything that earmark raises on purpose.
+
+A message gives the cause and then the remedies, each after a semicolon or as a sentence of its own.
+"""
+
+import re
+from collections.abc import Callable
+
+_BETWEEN_CLAUSES = re.compile(r"(; |(?<=\.) (?=[A-Z`]))")
 
 
 class EarmarkError(Exception):
@@ -34,4 +42,15 @@ class ClusterError(EarmarkError):
 
 
 class ModelError(EarmarkError):
-    """The neural model or a background file is missing or unusable."""
+    """A neural model or a background file is missing or unusable."""
+
+
+def reword_remedies(message: str, reword: Callable[[str], str]) -> str:
+    """A message with each remedy reworded, or dropped where `reword` gives no text.
+
+    The cause is left as it is, because it may quote a user's own text.
+    """
+    kept, *rest = _BETWEEN_CLAUSES.split(message)
+    for separator, remedy in zip(rest[::2], map(reword, rest[1::2]), strict=True):
+        kept += separator + remedy if remedy else ""
+    return kept

@@ -6,15 +6,17 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from earmark.cli import (
+    advice,
     align,
     archive,
     asking,
     compare,
+    demo,
     evaluate,
     explain,
     keeping,
@@ -29,7 +31,10 @@ from earmark.cli.output import Notes, note
 from earmark.errors import EarmarkError, UsageError
 
 app = typer.Typer(
-    help="Tell who is speaking: enrol voices, then name the speaker of a recording or say unknown.",
+    help="Tell who is speaking, and who spoke when. A GALLERY is one file that holds the people whom you have enrolled."
+    "\n\nStart with `earmark demo`. `earmark COMMAND --help` describes a command.",
+    epilog="Which method? Leave --method at auto. It takes fusion, the most accurate, and downloads a 28 MB model "
+    "once. If that fails, it uses builtin, which is much weaker, and says so. The papers' methods are for research.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -47,26 +52,32 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """The options that come before any command."""
+    options = options_by_command(context.command)
+    advice.lacking = set().union(*options.values()) - options[context.invoked_subcommand or ""]
+
+
+def options_by_command(group: Any = None) -> dict[str, set[str]]:
+    """The options of each command. `group` saves building the commands again, where Typer has already done so."""
+    group = group or typer.main.get_command(app)
+    return {name: {option for p in command.params for option in p.opts} for name, command in group.commands.items()}
 
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Recognise": [
-        asking.demo,
+    "Name the speaker of a clip, or of live audio": [
+        demo.demo,
         keeping.enroll,
         asking.identify,
         asking.verify,
-        explain.explain,
-        timeline.timeline,
-        timeline.diarize,
         listen.listen,
-        serve.serve,
-        models.models,
+        explain.explain,
     ],
+    "Find who spoke when, and name a transcript's speakers": [timeline.diarize, timeline.timeline],
     "Name and search a pile of recordings": [
         archive.discover,
         archive.sample,
@@ -75,8 +86,9 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         archive.move,
         archive.drop,
     ],
-    "Without a gallery": [compare.compare, compare.embed],
-    "Keep a gallery": [
+    "Compare voices in your own app, with no gallery": [compare.compare, compare.embed],
+    "Run a service": [serve.serve, models.models, keeping.backup],
+    "Look after a gallery": [
         keeping.list_,
         keeping.remove,
         keeping.rename,
@@ -85,9 +97,8 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
         keeping.configure,
         keeping.train,
         keeping.export,
-        keeping.backup,
     ],
-    "Research": [evaluate.evaluate, research.background, reproduce.reproduce, align.align],
+    "Measure and research": [evaluate.evaluate, research.background, reproduce.reproduce, align.align],
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
@@ -109,5 +120,5 @@ def main() -> None:
         note(f"error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except MemoryError:
-        note("error: out of memory; try fewer --jobs, or fewer recordings at a time")
+        note("error: out of memory; try fewer recordings at a time, or fewer --jobs")
         sys.exit(1)

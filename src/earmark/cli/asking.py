@@ -1,15 +1,11 @@
 """Commands that ask who is speaking."""
 
-import tempfile
-from dataclasses import replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from earmark.cli import options as o
-from earmark.cli.keeping import show_enrolled
-from earmark.cli.output import Columns, Row, note, show
+from earmark.cli.output import Columns, Row, show
 
 UNKNOWN = "unknown"
 
@@ -18,7 +14,7 @@ def _candidates(row: Row) -> str:
     return ", ".join(f"{candidate['speaker']} ({candidate['probability']:.2f})" for candidate in row["candidates"])
 
 
-_MATCH: Columns = {
+MATCH_COLUMNS: Columns = {
     "speaker": lambda row: row["speaker"] or UNKNOWN,
     "probability": None,
     "speech_seconds": None,
@@ -56,7 +52,9 @@ def identify(
         matches = o.existing(gallery, model, pool).identify_all(
             o.expand(sources, channel, track), top=top, false_accept=false_accept, closed_set=closed_set
         )
-        failed = show((match.as_json() for match in matches), with_source(_MATCH, channel, as_csv), as_json, as_csv)
+        failed = show(
+            (match.as_json() for match in matches), with_source(MATCH_COLUMNS, channel, as_csv), as_json, as_csv
+        )
     raise typer.Exit(int(failed))
 
 
@@ -80,19 +78,3 @@ def verify(
     columns = with_source(dict.fromkeys(["speaker", "accepted", "probability"]), channel, as_csv)
     failed = show([result.as_json() for result in results], columns, as_json, as_csv)
     raise typer.Exit(1 if failed else 0 if all(results) else 3)
-
-
-def demo(as_json: o.Json = False) -> None:
-    """Enrol three bundled synthetic voices, identify new clips of them, and reject a stranger. Works offline."""
-    from earmark.data import DEMO
-    from earmark.gallery import Gallery
-
-    with tempfile.TemporaryDirectory() as scratch:
-        gallery = Gallery(Path(scratch, "demo.db"), "builtin")
-        note("Enrolling three synthetic voices, as `earmark enroll voices.db FOLDER` would:")
-        enrolled = gallery.enroll_all(DEMO / "enroll")
-        if not as_json:
-            show_enrolled(enrolled)
-        note("\nIdentifying new clips, as `earmark identify voices.db CLIP...` would:")
-        rows = [replace(m, path=Path(m.path).name).as_json() for m in gallery.identify_all(DEMO / "test")]
-    show(rows, with_source(_MATCH, None, False), as_json)

@@ -31,7 +31,9 @@ def compare(
     false_accept: Annotated[
         float, typer.Option(metavar="RATE", help="The share of pairs of two people that may be called the same.")
     ] = 0.01,
-    method: Annotated[str, typer.Option(help="auto, builtin, neural or fusion.")] = "auto",
+    method: Annotated[
+        str, typer.Option(help="auto (recommended), fusion, neural, or builtin (no download, but much weaker).")
+    ] = "auto",
     channel: o.OneChannel = None,
     track: o.Track = None,
     model: o.Model = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from earmark.cli import options as o
-from earmark.cli.output import Columns, Row, note, show
+from earmark.cli.output import Columns, Row, note, require_one_format, show
 from earmark.errors import UsageError
 
 
@@ -39,9 +39,8 @@ def evaluate(
     """Measure error rates by method, and by the test list's `condition` column."""
     from earmark.evaluation import trials
 
-    # Found out now, not after the run.
-    if as_json and as_csv:
-        raise UsageError("choose --json or --csv, not both")
+    # Wrong options are refused now, and not after a long run.
+    require_one_format(as_json, as_csv)
     if report and not (report.suffix.lower() in (".html", ".htm") and report.parent.is_dir()):
         raise UsageError(f"{report}: --report needs a name that ends in .html, in a folder that exists")
     with o.working(jobs, cluster) as pool:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,7 +11,7 @@ import typer
 
 from earmark.cli.output import progress
 from earmark.errors import UsageError
-from earmark.methods import METHODS
+from earmark.methods import CLASSIFIERS
 from earmark.parallel import Pool
 
 if TYPE_CHECKING:
@@ -39,11 +40,15 @@ GalleryFalseAccept = Annotated[
     float | None,
     typer.Option(metavar="RATE", help="The share of strangers' clips that may get a name. Default: the gallery's."),
 ]
-METHOD_HELP = f"auto, {', '.join(METHODS)}."
-Preset = Annotated[str | None, typer.Option(help="suh-kim or wang-fan: a paper's front end and sizes.")]
-Components = Annotated[int | None, typer.Option(help="Gaussians in a mixture, for the papers' methods.")]
-Classes = Annotated[int | None, typer.Option(help="Acoustic classes, for dsw and dsw-plus.")]
-Background = Annotated[Path | None, typer.Option(help="A file from `earmark background`.")]
+METHOD_HELP = (
+    "auto (recommended: fusion, if its model can be had), fusion (the most accurate), neural (fusion's network alone), "
+    f"builtin (no download, but much weaker), or for research a paper's: {', '.join(CLASSIFIERS)}."
+)
+_research_option = partial(typer.Option, rich_help_panel="For research")
+Preset = Annotated[str | None, _research_option(help="suh-kim or wang-fan: a paper's front end and sizes.")]
+Components = Annotated[int | None, _research_option(help="Gaussians in a mixture, for the papers' methods.")]
+Classes = Annotated[int | None, _research_option(help="Acoustic classes, for dsw and dsw-plus.")]
+Background = Annotated[Path | None, _research_option(help="A file from `earmark background`.")]
 Model = Annotated[Path | None, typer.Option(help="The neural model's file. Default: EARMARK_MODEL, or a download.")]
 Jobs = Annotated[int | None, typer.Option(help="Cores to use. Default: all.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from earmark.cli.advice import fitted
 from earmark.errors import UsageError
 from earmark.parallel import Progress
 from earmark.spreadsheets import spreadsheet_text
@@ -26,7 +27,7 @@ _PATIENCE = 0.5  # seconds of work before a progress bar is worth showing
 
 def note(message: object) -> None:
     """Print a line for the user that is no part of the results."""
-    print(message, file=sys.stderr)
+    print(fitted(str(message)), file=sys.stderr)
 
 
 class Notes(logging.Handler):
@@ -63,6 +64,7 @@ def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: b
     if not as_json and not terminal:
         sheet.writerow(columns) if as_csv else print(*columns, sep="\t")
     for row in rows:
+        row = {**row, **{key: fitted(row[key]) for key in ("error", "note") if row.get(key)}}
         if "error" in row:
             failed = True
             note(f"error: {row['path']}: {row['error']}")

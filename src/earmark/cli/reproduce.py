@@ -11,6 +11,8 @@ from earmark.errors import UsageError
 
 
 class Paper(StrEnum):
+    """A paper whose experiments can be run."""
+
     SUH_KIM = "suh-kim"
     WANG_FAN = "wang-fan"
 

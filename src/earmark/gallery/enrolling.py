@@ -136,7 +136,8 @@ def _refusal(recording: Recording, voices: Sequence[Voice]) -> str:
         numbered = sorted(zip(voices, channels, strict=True), key=lambda pair: pair[0].number)
         places = (f"voice {voice.number} for {voice.seconds:.0f} s on channel {n}" for voice, n in numbered)
         return f"{cause} ({', '.join(places)}); choose the person's channel with --channel"
-    return f"{cause} ({main_voice.describe(recording, voices)}); enrol a passage in which only that person speaks"
+    remedy = "enrol a passage in which only that person speaks; --start and --end choose one"
+    return f"{cause} ({main_voice.describe(recording, voices)}); {remedy}"
 
 
 def _limited(blocks: Iterable[Sound]) -> Iterator[Sound]:
