@@ -227,6 +227,7 @@ def test_nothing_that_is_sent_is_ignored(copy, john):
     with serving(copy) as client:
         for method, path, operation in operations(client):
             files = upload(john) if "requestBody" in operation else None
+            files = {"segments": b"WEBVTT"} if method == "put" else files
             valid = {p["name"]: "Cori" for p in operation.get("parameters", []) if p["required"] and p["in"] == "query"}
             for mistake in {"params": valid | {"recordng": 1}}, {"params": valid, "data": {"recording": 1}}:
                 response = client.request(method, path, files=files, **mistake)

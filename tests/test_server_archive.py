@@ -68,12 +68,15 @@ def sheet(response):
 
 def test_the_whole_job_has_the_command_lines_answers(empty, meeting, cli):
     with serving(empty) as client:
-        job = discovered(client, with_transcript(meeting))
+        job = discovered(client, upload(meeting))
         assert (job["state"], job["added"]) == ("done", True)
         assert job["seconds_read"] == job["seconds"] == pytest.approx(read(meeting).seconds, abs=0.01)
         assert "one name" in job["notes"][-1]
         again = discovered(client, upload(meeting))
         assert (again["recording"], again["added"]) == (job["recording"], False)
+        address, (audio, transcript) = f"/archive/{job['recording']}/transcript", with_transcript(meeting)
+        for files, status in ([audio], 422), (None, 422), ({"segments": ("a.vtt", b"?")}, 422), ([transcript], 204):
+            assert client.put(address, files=files).status_code == status
 
         first, second = client.get("/search", params={"words": "sum"}).json(), client.get("/search?words=GRÜSSE").json()
         client.patch(f"/speakers/{first[0]['speaker']}", params={"to": "@Cori"}).raise_for_status()

@@ -16,6 +16,7 @@ import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from test_server import BEARER, READ_TOKEN, TOKEN, command, eventually, listen, serving, upload
+from test_server_archive import discovered
 
 from earmark import Gallery, Recording
 from earmark.server import logs
@@ -98,6 +99,9 @@ def test_the_log_and_the_metrics_hold_no_names_or_tokens(gallery, demo, tmp_path
         client.post(f"/speakers/{SECRET}", files=files).raise_for_status()
         client.post(f"/verify/{SECRET}", files=files, headers={"Authorization": f"Bearer {READ_TOKEN}"})
         client.patch(f"/speakers/{SECRET}?to={SECRET}2").raise_for_status()
+        assert discovered(client, files)["state"] == "done"
+        client.get(f"/search?speaker={SECRET}2&words={SECRET}").raise_for_status()
+        client.get(f"/sample/{SECRET}2").raise_for_status()
         client.delete(f"/speakers/{SECRET}2").raise_for_status()
         client.get(f"/speakers/{SECRET}", headers={"Authorization": f"Bearer {SECRET}"})
         client.get(f"/{SECRET}?token={READ_TOKEN}")
@@ -107,7 +111,7 @@ def test_the_log_and_the_metrics_hold_no_names_or_tokens(gallery, demo, tmp_path
             socket.recv()
         path.write_bytes(SECRET.encode() * 1000)
         assert client.post("/identify", files=files).status_code == 500
-        assert metric(client, "earmark_changes_total") == 3
+        assert metric(client, "earmark_changes_total") == 4
         assert metric(client, "earmark_requests_total", status="500") == 1
         metrics, workers = client.get("/metrics").text, workers_of(process)
         process.terminate()
@@ -123,6 +127,7 @@ def test_the_log_and_the_metrics_hold_no_names_or_tokens(gallery, demo, tmp_path
         "INFO request GET /listen status=101",
         "INFO change enroll added=1",
         "INFO change rename",
+        "INFO change discover added=1",
         "INFO change remove",
         "ERROR error GalleryError at earmark.",
     ):

@@ -459,3 +459,58 @@ def test_the_whole_job_from_an_empty_gallery(page, gallery, demo, tmp_path, monk
     button(dialog, "Erase").click()
     expect(view.get_by_text("Start here")).to_be_visible()
     assert gallery.archive.recordings() == []
+
+
+def test_with_nobody_enrolled_voices_are_numbered_and_a_passage_can_be_enrolled(page, gallery, demo, tmp_path):
+    for name in "Cori", "John", "LJ":
+        gallery.remove(name)
+    meeting = conversation(demo, tmp_path / "meeting.wav", {"Cori": "enroll/Cori/1.opus", "John": "enroll/John/1.opus"})
+    open_view(page, "Timeline")
+    page.locator("#timeline [type=file]").set_input_files([meeting, meeting.with_suffix(".vtt")])
+    expect(page.locator(".turns b")).to_have_text(["Voice 1", "Voice 2"])
+    expect(page.locator(".turns p")).to_have_text(list(WORDS.values()))
+    expect(page.locator("#timeline .status")).not_to_contain_text("`")
+
+    open_view(page, "Enrol")
+    page.get_by_label("Name", exact=True).fill("Cori")
+    page.locator("#enrol [type=file]").set_input_files(meeting)
+    button(page, "Choose a passage").click()
+    page.get_by_role("dialog").get_by_label("To", exact=True).fill("0:05")
+    page.keyboard.press("Enter")
+    expect(page.locator("#enrol .good")).to_contain_text("1 recording added")
+    assert [(stored.start, stored.end) for stored in gallery.recordings("Cori")] == [(0, 5)]
+
+
+def test_overlap_and_strangers_in_a_timeline_and_live(page, demo):
+    turns = [(0, 4, "John", 1), (3, 6, None, 2), (5.9, 8, None, 3)]
+    rows = [dict(zip(("start", "end", "speaker", "voice"), turn, strict=True), probability=0.1) for turn in turns]
+    page.route("**/timeline?*", lambda route: route.fulfill(json=rows))
+    update = {"time": 1, "speaking": True, "speaker": None, "probability": 0.01, "voice": 2}
+    page.route_web_socket(
+        "**/listen*",
+        lambda line: line.on_message(lambda sent: line.send(json.dumps(update)) if sent != "end" else None),
+    )
+    page.reload()
+    open_view(page, "Timeline")
+    drop(page.locator("#timeline"), demo / "test" / "John.opus")
+    expect(page.locator(".turns b")).to_have_text(["John", "Stranger 2", "Stranger 3"])
+    expect(page.locator(".turns .tag")).to_have_text(["unsure", "overlaps Stranger 2", "overlaps John"])
+    open_view(page, "Live")
+    button(page, "Start listening").click()
+    expect(page.locator("#now strong")).to_have_text("Stranger 2")
+
+
+def test_each_finding_offers_its_remedy(page, gallery, monkeypatch):
+    first, second, third = (stored.id for stored in gallery.recordings("LJ"))
+    kinds = {"mixed": first, "empty": second, "mislabelled": third}
+    monkeypatch.setattr(gallery, "check", lambda: [Finding(kind, "LJ", kind, n, "Cori") for kind, n in kinds.items()])
+    button(page, "Check").click()
+    findings, dialog = page.locator(".finding"), page.get_by_role("dialog")
+    expect(findings.locator("b")).to_have_text(["Several voices", "No speech", "Perhaps someone else"])
+    for finding, action in (findings.last, "Move"), (findings.first, "Erase"):
+        button(finding, f"{action} it").click()
+        button(dialog, action).click()
+        expect(page.locator("#speakers .outcome")).to_contain_text(f"{action}d recording")
+    expect(findings.locator("b")).to_have_text(["No speech"])
+    assert [stored.id for stored in gallery.recordings("LJ")] == [second]
+    assert third in [stored.id for stored in gallery.recordings("Cori")]

@@ -75,7 +75,7 @@ def _complete(operation: dict[str, Any], route: StrictRoute) -> None:
     content = {"application/json": {"schema": {"$ref": f"#/components/schemas/{Problem.__name__}"}}}
     answers = {str(status): {"description": _ERRORS[status], "content": content} for status in statuses}
     if route.uploads:
-        answers["422"]["description"] = "The audio is unusable or has no speech, or a parameter is unknown or wrong."
+        answers["422"]["description"] = "The upload is unusable or has no speech, or a parameter is unknown or wrong."
     if 401 in statuses and ASKING not in route.tags:
         answers["403"]["description"] = "The token is read-only, or the host name or the calling site is not allowed."
     operation["responses"] = dict(sorted((operation["responses"] | answers).items()))

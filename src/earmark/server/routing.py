@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from starlette.requests import HTTPConnection
 
 from earmark.server.guard import READ_ONLY
-from earmark.server.uploads import Uploads
+from earmark.server.uploads import TranscriptUploads, Uploads
 
 ASKING = "asking"  # The read-only token may call only the routes that have this tag.
 
@@ -22,10 +22,10 @@ class StrictRoute(APIRoute):
     """A route that refuses unknown parameters, a body that it does not read, and a token that may not call it."""
 
     @property
-    def uploads(self) -> Uploads | None:
+    def uploads(self) -> Uploads | TranscriptUploads | None:
         """The dependency that reads this route's body, if it takes one."""
         calls = (dependant.call for dependant in _dependants(self.dependant))
-        return next((call for call in calls if isinstance(call, Uploads)), None)
+        return next((call for call in calls if isinstance(call, Uploads | TranscriptUploads)), None)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         run, known, takes_body = super().get_route_handler(), query_names(self.dependant), bool(self.uploads)

@@ -23,6 +23,7 @@ IN_MEMORY = 1 << 20  # A larger upload waits in a temporary file that has no nam
 _LARGEST_TRANSCRIPT = 50 * 10**6  # It is parsed in memory, where it takes many times its size.
 _MOST_TEXT_FIELDS = 10  # They are read only so that the refusal can name them.
 _HOW = f"send the recording as the whole body, or as a file in the multipart field `{FIELD}`"
+_TRANSCRIPT_SCHEMA = {"type": "string", "format": "binary", "description": "A .json, .vtt, .srt or .rttm file."}
 
 Channel = Annotated[int | None, Query(ge=0, description="One channel, counted from 0. By default they are mixed.")]
 Track = Annotated[
@@ -55,15 +56,17 @@ class Upload:
 
     def transcript(self) -> Transcript | None:
         """The recording's transcript, if one came. Parsing a long one takes a while, so call this on a thread."""
-        if not self.segments:
-            return None
-        self.segments.file.seek(0)
-        whole = parse_transcript(self.segments.file.read(), self.segments.filename or TRANSCRIPT_FIELD)
+        return self.transcript_of(self.recordings[0].name) if self.segments else None
+
+    def transcript_of(self, name: str) -> Transcript:
+        """What the transcript says of the recording called `name`, since one RTTM file may cover many."""
+        segments = cast(UploadFile, self.segments)
+        segments.file.seek(0)
+        whole = parse_transcript(segments.file.read(), segments.filename or TRANSCRIPT_FIELD)
         if len({segment.file for segment in whole.segments}) == 1:
             return whole
-        wanted = file_id(self.recordings[0].name)  # One RTTM file may cover many recordings.
-        if not (own := [segment for segment in whole.segments if segment.file == wanted]):
-            raise ListError(f"the transcript has no segments for {wanted!r}; name them after the recording")
+        if not (own := [segment for segment in whole.segments if segment.file == file_id(name)]):
+            raise ListError(f"the transcript has no segments for {file_id(name)!r}; name them after the recording")
         return Transcript(own)
 
 
@@ -85,11 +88,7 @@ class Uploads:
             if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
                 if rate:
                     raise HTTPException(422, "rate describes raw PCM, which is sent as the whole body, not in a form")
-                form = await request.form(max_files=self.most + self.transcript, max_fields=_MOST_TEXT_FIELDS)
-                for _, value in form.multi_items():
-                    if isinstance(value, UploadFile):
-                        stack.enter_context(value.file)
-                files, segments = self._files(form)
+                files, segments = self._files(await _form(request, self.most + self.transcript, stack))
                 yield Upload([recording(file.file, title=file.filename or FIELD) for file in files], segments, stack)
                 return
             self._require(1)
@@ -111,14 +110,9 @@ class Uploads:
         if len(files) < len(form.getlist(FIELD)) or not files:
             raise HTTPException(422, _HOW)
         self._require(len(files))
-        if not (transcripts := form.getlist(TRANSCRIPT_FIELD)):
-            return files, None
-        if not isinstance(segments := transcripts[0], UploadFile) or len(transcripts) > 1 or len(files) > 1:
-            raise HTTPException(422, f"a transcript fits one recording; send it as one file in `{TRANSCRIPT_FIELD}`")
-        if (segments.size or 0) > _LARGEST_TRANSCRIPT:
-            limit = _LARGEST_TRANSCRIPT // 10**6
-            raise HTTPException(413, f"the transcript is over the limit of {limit} MB; send it as WebVTT or SRT")
-        return files, segments
+        if TRANSCRIPT_FIELD in form and len(files) > 1:
+            raise HTTPException(422, "a transcript fits one recording; send each recording with its own")
+        return files, _transcript_file(form) if TRANSCRIPT_FIELD in form else None
 
     def _require(self, count: int) -> None:
         if count < self.least:
@@ -140,9 +134,45 @@ class Uploads:
             description = f"{count} in the multipart field `{FIELD}`, or one file or raw PCM as the whole body."
             content["application/octet-stream"] = {"schema": file}
         if self.transcript:
-            properties[TRANSCRIPT_FIELD] = file | {"description": "A .json (Whisper's), .vtt, .srt or .rttm file."}
+            properties[TRANSCRIPT_FIELD] = _TRANSCRIPT_SCHEMA
             description += f" A transcript of one recording goes in the field `{TRANSCRIPT_FIELD}`."
         return {"description": description, "required": True, "content": content}
+
+
+class TranscriptUploads:
+    """A FastAPI dependency that gives a route an `Upload` of a transcript alone."""
+
+    async def __call__(self, request: Request) -> AsyncIterator[Upload]:
+        with ExitStack() as stack:
+            form = await _form(request, 1, stack)
+            for name in form.keys() - {TRANSCRIPT_FIELD}:
+                raise HTTPException(422, f"there is no form field {name!r}; send a transcript in `{TRANSCRIPT_FIELD}`")
+            yield Upload([], _transcript_file(form), stack)
+
+    def request_body(self) -> dict[str, Any]:
+        """The OpenAPI description of the body that this accepts."""
+        form = {"type": "object", "required": [TRANSCRIPT_FIELD], "additionalProperties": False}
+        content = {"multipart/form-data": {"schema": form | {"properties": {TRANSCRIPT_FIELD: _TRANSCRIPT_SCHEMA}}}}
+        description = f"A transcript in the multipart field `{TRANSCRIPT_FIELD}`."
+        return {"description": description, "required": True, "content": content}
+
+
+async def _form(request: Request, most_files: int, stack: ExitStack) -> FormData:
+    """The request's form, whose files `stack` will close."""
+    form = await request.form(max_files=most_files, max_fields=_MOST_TEXT_FIELDS)
+    for _, value in form.multi_items():
+        if isinstance(value, UploadFile):
+            stack.enter_context(value.file)
+    return form
+
+
+def _transcript_file(form: FormData) -> UploadFile:
+    if len(form.getlist(TRANSCRIPT_FIELD)) != 1 or not isinstance(file := form[TRANSCRIPT_FIELD], UploadFile):
+        raise HTTPException(422, f"send the transcript as one file in the multipart field `{TRANSCRIPT_FIELD}`")
+    if (file.size or 0) > _LARGEST_TRANSCRIPT:
+        limit = _LARGEST_TRANSCRIPT // 10**6
+        raise HTTPException(413, f"the transcript is over the limit of {limit} MB; send it as WebVTT or SRT")
+    return file
 
 
 async def _copy_body(request: Request, file: IO[bytes], rate: int | None) -> None:
@@ -160,6 +190,7 @@ async def _copy_body(request: Request, file: IO[bytes], rate: int | None) -> Non
 
 
 AudioFiles = Annotated[Upload, Depends(Uploads(most=100, transcript=True), scope="function")]
+TranscriptFile = Annotated[Upload, Depends(TranscriptUploads(), scope="function")]
 Transcribed = Annotated[Upload, Depends(Uploads(most=1, transcript=True), scope="function")]
 
 

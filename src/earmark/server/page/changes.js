@@ -54,7 +54,7 @@ export async function giveName(from, typed) {
 
 export async function rename(from) {
   const input = el("input", { value: from, required: true, maxLength: 200, onfocus: () => input.select() });
-  if (await ask(`Rename ${from}`, el("label", {}, "New name", input), "Rename")) return giveName(from, input.value);
+  if (await ask(`Rename ${from}`, [line("lead", "Every recording gets the new name."), el("label", {}, "New name", input)], "Rename")) return giveName(from, input.value);
 }
 
 export async function merge(from) {
@@ -89,8 +89,9 @@ export async function eraseRecording(speaker, id, about) {
 
 // Asks who it really is. Resolves to the parameter `to`, which is left out for someone new, or to null if called off.
 async function askWho(title, about, suggested = "", more = []) {
-  const input = nameField({ value: suggested, placeholder: "Empty for someone new, with no name yet" });
-  if (!(await ask(title, [about, el("label", {}, "Who is it?", input), more].flat(), "Move"))) return null;
+  const input = nameField({ value: suggested });
+  const hint = line("aside", "Choose or type a name, or leave it empty for a new, unnamed speaker.");
+  if (!(await ask(title, [about, el("label", {}, "Who is it?", input), hint, more].flat(), "Move"))) return null;
   return input.value.trim() ? { to: asEnrolled(input.value) } : {};
 }
 

@@ -32,8 +32,8 @@ function overlaps(turns) {
 }
 
 // Returns `lanes` and `list`, to be placed around `audio`, and `play(time)`.
-// `action(turn)` may give a control for each turn, and `length` is the recording's, if it is known.
-export function conversation(unsorted, audio, { nameless, action, length = 0 }) {
+// `action(turn)` and `naming(speaker)` may give a control for each turn and name. `length` is the recording's, if known.
+export function conversation(unsorted, audio, { nameless, action, naming, length = 0 }) {
   const turns = unsorted.toSorted((first, second) => first.start - second.start);
   const end = turns.reduce((latest, turn) => Math.max(latest, turn.end), length);
   const share = (time) => `${(100 * time) / end}%`;
@@ -53,7 +53,8 @@ export function conversation(unsorted, audio, { nameless, action, length = 0 }) 
     });
   const lane = ([person, own]) => {
     const total = own.reduce((sum, turn) => sum + turn.end - turn.start, 0);
-    const name = el("span", { className: "row" }, who(own[0], nameless), el("small", {}, clock(total)));
+    const title = el("span", {}, who(own[0], nameless), own[0].speaker !== null && naming?.(person));
+    const name = el("span", { className: "row" }, title, el("small", {}, clock(total)));
     return el("div", { style: tint(person) }, name, el("span", { className: "lane" }, own.map(block)));
   };
   const ticks = [0, 0.25, 0.5, 0.75, 1].map((part) => el("span", {}, clock(part * end)));

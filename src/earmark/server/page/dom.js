@@ -10,7 +10,7 @@ export function el(tag, { style = {}, ...properties } = {}, ...children) {
 }
 
 export const percent = (probability) =>
-  probability > 0.99 ? "over 99 %" : probability < 0.01 ? "under 1 %" : `${Math.round(100 * probability)} %`;
+  probability > 0.99 ? "over 99\u00a0%" : probability < 0.01 ? "under 1\u00a0%" : `${Math.round(100 * probability)}\u00a0%`;
 export const seconds = (value) => `${value.toFixed(1)} s`;
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 

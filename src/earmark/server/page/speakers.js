@@ -27,7 +27,7 @@ function list() {
 }
 
 function entry({ speaker, recordings, speech_seconds }) {
-  const facts = el("small", {}, `${seconds(speech_seconds)} enrolled, from ${counted(recordings, "recording")}`);
+  const facts = el("small", {}, `Enrolled: ${Math.round(speech_seconds)} s, ${counted(recordings, "recording")}`);
   const stored = el("ul", { className: "stored" });
   const actions = el(
     "div",

@@ -6,8 +6,6 @@ from typing import Annotated, Literal
 from fastapi import FastAPI, HTTPException, Path, Query, Request
 from starlette.responses import Response
 
-from earmark.audio.opus import encode_opus
-from earmark.corpus import Recording
 from earmark.errors import UsageError
 from earmark.gallery import Gallery
 from earmark.gallery.archive.results import ArchivedRecording, ArchivedTurn, Person, TalkTime
@@ -17,6 +15,7 @@ from earmark.server.monitoring import Metrics
 from earmark.server.openapi import NO_CONTENT, audio_responses, responses
 from earmark.server.parameters import Name
 from earmark.server.schemas import Moved
+from earmark.server.uploads import TranscriptFile
 from earmark.server.workers import Threads
 
 _PERSON = {"speaker": "Speaker 1", "provisional": True, "appearances": 2, "speech_seconds": 95.2}
@@ -64,7 +63,20 @@ def add_routes(app: FastAPI, gallery: Gallery, jobs: Jobs, metrics: Metrics) -> 
     @app.get("/archive/{id}/audio", response_class=Response, responses=audio_responses("audio/ogg"))
     async def audio(request: Request, id: RecordingId) -> Response:
         """Give a recording's sound as Ogg Opus. A player can seek in it with `Range`."""
-        return ranged(await playing.run(_opus, gallery, id), request.headers.get("range"), "audio/ogg")
+        if (opus := await playing.run(archive.opus, id)) is None:
+            raise HTTPException(404, "the recording's file has moved or changed, so it cannot be played")
+        return ranged(opus, request.headers.get("range"), "audio/ogg")
+
+    @app.put("/archive/{id}/transcript", responses=responses(), **NO_CONTENT)
+    async def add_transcript(id: RecordingId, upload: TranscriptFile) -> None:
+        """Give a recording the words of a transcript, in place of any that it has."""
+
+        def attach() -> None:
+            name = next((each.path for each in archive.recordings() if each.id == id), "")
+            archive.add_transcript(id, upload.transcript_of(name))
+
+        await editing.run(attach)
+        metrics.record_change("transcript", recording=id)
 
     @app.delete("/archive/{id}", responses=responses(), **NO_CONTENT)
     async def drop(id: RecordingId) -> None:
@@ -116,13 +128,3 @@ def add_routes(app: FastAPI, gallery: Gallery, jobs: Jobs, metrics: Metrics) -> 
             name = await editing.run(gallery.move, recording, to)
         metrics.record_change("move")
         return Moved(name)
-
-
-def _opus(gallery: Gallery, recording: int) -> bytes:
-    """A file on disk is decoded and never sent as it is, because it may hold video, other channels or anything else."""
-    if (found := gallery.archive.audio(recording)) is None:
-        raise HTTPException(404, "the recording's file has moved or changed; add it again from where it is now")
-    if isinstance(found, bytes):
-        return found
-    channel = next(each.channel for each in gallery.archive.recordings() if each.id == recording)
-    return encode_opus(Recording(found, channel=channel).blocks())

@@ -39,8 +39,8 @@ function showVerdict(update) {
   const { speaking, speaker, probability, voice } = update;
   if (!speaking) return display("no speech", null, "Nobody spoke", "The microphone is off");
   const title = speaker === null && voice && !isUnsure(update) ? `Stranger ${voice}` : verdict(update);
-  const odds = speaker === null ? "" : `, with probability ${percent(probability)}`;
-  display("verdict", speaker ?? voice, title, `The verdict on the main voice of the last minute${odds}`);
+  const odds = speaker === null ? "" : ` Probability ${percent(probability)}.`;
+  display("verdict", speaker ?? voice, title, `The verdict on who spoke most in the last minute.${odds}`);
 }
 
 function setListening(on) {
@@ -73,7 +73,7 @@ async function listen(signal) {
 
   function send(samples, level) {
     lastSamples = Date.now();
-    if (connection?.readyState !== WebSocket.OPEN) return;
+    if (over || connection?.readyState !== WebSocket.OPEN) return;
     now.style.setProperty("--level", level);
     if (connection.bufferedAmount > MOST_UNSENT) fail("The server is not keeping up, so the microphone is off.");
     else connection.send(samples);

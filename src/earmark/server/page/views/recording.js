@@ -1,7 +1,7 @@
 // One archived recording: its transcript beside its audio. The address is #recording/ID, or #recording/ID/SECONDS.
 
 import { call, saveButton } from "../api.js";
-import { change, moveTurn } from "../changes.js";
+import { change, moveTurn, rename } from "../changes.js";
 import { conversation, who } from "../conversation.js";
 import { $, act, ask, clock, counted, el, fileName, forget, line, report, stem } from "../dom.js";
 
@@ -9,6 +9,7 @@ const NAMELESS = "Unknown voice";
 const FORMATS = { txt: "Text", srt: "Subtitles (SRT)", vtt: "Subtitles (VTT)", csv: "CSV" };
 const section = $("#recording");
 const result = $(".result", section);
+const picker = $("[type=file]", section);
 let open = null; // This holds the `id` and the `audio` of the recording on show.
 
 function changeButton(turn) {
@@ -20,6 +21,9 @@ function changeButton(turn) {
   };
   return el("button", { className: "quiet", ariaLabel: `Change the speaker at ${clock(turn.start)}`, onclick }, "Change");
 }
+
+const renameButton = (speaker) =>
+  el("button", { className: "quiet", ariaLabel: `Rename ${speaker}`, onclick: () => act(section, () => rename(speaker)) }, "Rename");
 
 async function drop({ id, path, audio_kept }) {
   const what = `Its turns and words${audio_kept ? ", and the gallery's copy of its audio," : ""} are erased, with any unnamed voice that is heard nowhere else.`;
@@ -35,18 +39,23 @@ async function draw(mine) {
   if (mine !== open) return;
   const recording = recordings.find(({ id }) => id === mine.id);
   const { path, seconds, has_transcript } = recording;
-  const { lanes, list, play } = conversation(turns, mine.audio, { nameless: NAMELESS, action: changeButton, length: seconds });
+  const { lanes, list, play } = conversation(turns, mine.audio, { nameless: NAMELESS, action: changeButton, naming: renameButton, length: seconds });
   const scrolled = $(".turns", result)?.scrollTop ?? 0;
   const save = ([format, text]) => saveButton(section, text, `${stem(path)}.${format}`, ["GET", "search", { recording: mine.id, format }]);
   $("h2", section).replaceChildren(el("bdi", {}, fileName(path)));
   $(".lead", section).textContent =
     `${clock(seconds)}, ${counted(turns.length, "turn")}. Choose a turn to hear it.` +
-    (has_transcript ? "" : " To see the words too, add the recording again together with its transcript.");
+    (has_transcript ? "" : " It has no words until you add a transcript.");
   $(".above", section).replaceChildren(lanes);
   result.replaceChildren(
     list,
     el("div", { className: "actions saving" }, el("b", {}, "Download"), Object.entries(FORMATS).map(save)),
-    el("div", { className: "actions" }, el("button", { className: "danger", onclick: () => act(section, () => drop(recording)) }, "Erase this recording")),
+    el(
+      "div",
+      { className: "actions saving" },
+      el("button", { onclick: () => picker.click() }, has_transcript ? "Replace the transcript" : "Add a transcript"),
+      el("button", { className: "danger", onclick: () => act(section, () => drop(recording)) }, "Erase this recording"),
+    ),
   );
   list.scrollTop = scrolled;
   return play;
@@ -80,6 +89,14 @@ section.addEventListener("show", ({ detail: [id, time] }) => {
   });
 });
 section.addEventListener("leave", close);
+picker.onchange = () => {
+  const [segments] = picker.files;
+  picker.value = "";
+  act(section, async () => {
+    await change(["PUT", `archive/${open.id}/transcript`, { segments }]);
+    return `The words are now those of ${segments.name}.`;
+  });
+};
 addEventListener("changed", () => open && draw(open).catch(() => {}));
 // A removed person falls silent in the gallery's copy, and must do so in this one too.
 addEventListener("renamed", ({ detail: { to } }) => open && !to && fetchAudio(open).catch(() => {}));

@@ -1,12 +1,12 @@
 // The archive: adding recordings, naming the voices found in them, and the list that leads to each one.
 
 import { call } from "../api.js";
-import { giveName, nameField } from "../changes.js";
-import { $, act, avatar, clock, counted, dateAndTime, el, fileName, label, line } from "../dom.js";
+import { change, giveName, nameField } from "../changes.js";
+import { $, act, avatar, clock, counted, dateAndTime, el, fileName, label, line, sentence } from "../dom.js";
 import { addRecording, ended, watchJobs } from "../jobs.js";
 import { hearButton } from "../people.js";
 import { attachSource } from "../source.js";
-import { paired } from "../transcripts.js";
+import { belongsTo, paired } from "../transcripts.js";
 
 const VOICES_SHOWN = 8;
 const RECORDINGS_SHOWN = 50;
@@ -21,10 +21,23 @@ async function use(files, { speaker: _, take, ...options }) {
   const { pairs, spare } = paired(files);
   const names = $("#use-names").checked;
   const jobs = pairs.map(({ recording, segments }) => addRecording(recording, { ...options, segments, enroll: names && Boolean(segments) }));
+  if (pairs.length) $("#jobs").lastChild.scrollIntoView({ block: "nearest" });
   // A take exists nowhere else, and a job is lost if the server stops, so the take is kept until the archive has it.
   if (take && (await ended((await jobs[0]) ?? {}))?.state !== "done") throw new Error("The recording was not added.");
-  const how = "Add it together with its recording, under the same name: call.vtt with call.mp3.";
-  return spare.map(({ name }) => line("error", `${name} is a transcript with no recording. ${how}`));
+  const outcomes = [];
+  for (const file of spare) outcomes.push(await addTranscript(file).catch((error) => line("error", sentence(error.message))));
+  return outcomes;
+}
+
+// A transcript that comes by itself goes to the archived recording that it is named after.
+async function addTranscript(segments) {
+  const own = (await call("GET", "archive")).filter(({ path }) => belongsTo(segments, fileName(path)));
+  if (own.length !== 1) {
+    const cause = `${own.length ? "Several recordings are" : "No recording is"} named like the transcript ${segments.name}.`;
+    return line("error", `${cause} Add it together with its recording, or open the recording and add it there.`);
+  }
+  await change(["PUT", `archive/${own[0].id}/transcript`, { segments }]);
+  return line("good", `${fileName(own[0].path)} now has the words of ${segments.name}.`);
 }
 
 function voiceRow(speaker) {

@@ -24,11 +24,12 @@ function curl(method, path, { parameters = [], requestBody, security }) {
   const filled = path.replace(/{(\w+)}/g, (_, name) => example(needed.find((each) => each.name === name)));
   const url = new URL(`.${filled}`, location.href);
   for (const each of needed) if (each.in === "query") url.searchParams.set(each.name, example(each));
-  const files = requestBody?.content["multipart/form-data"].schema.properties.audio.minItems ?? 1;
+  const audio = requestBody?.content["multipart/form-data"].schema.properties.audio;
   const words = [
     `curl${method === "GET" ? "" : ` -X ${method}`} "${url}"`,
     security?.length !== 0 && '-H "Authorization: Bearer $TOKEN"',
-    requestBody && ["-F audio=@call.wav", "-F audio=@other.wav"].slice(0, files).join(" "),
+    audio && ["-F audio=@call.wav", "-F audio=@other.wav"].slice(0, audio.minItems ?? 1).join(" "),
+    requestBody && (!audio || path === "/speakers") && "-F segments=@call.vtt",
   ];
   return words.filter(Boolean).join(" \\\n  ");
 }
@@ -36,7 +37,7 @@ function curl(method, path, { parameters = [], requestBody, security }) {
 function operation(method, path, about) {
   const { description, parameters = [], requestBody, responses, tags = [] } = about;
   const rows = parameters.map(parameter);
-  if (requestBody) rows.unshift([[el("code", {}, "audio"), " ", el("small", {}, "in the body")], requestBody.description]);
+  if (requestBody) rows.unshift([el("small", {}, "The body"), requestBody.description]);
   const example = (responses[200] ?? responses[202])?.content["application/json"]?.example;
   const errors = Object.entries(responses).filter(([status]) => status >= 400);
   return el(
