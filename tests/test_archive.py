@@ -256,6 +256,18 @@ def test_nothing_of_a_removed_person_is_left_in_the_archive(named, pile, no_anal
     np.testing.assert_array_equal(after[: first - 2000], before[: first - 2000])
 
 
+def test_a_recording_of_a_removed_person_alone_loses_its_path_and_is_not_added_again(tmp_path, demo):
+    gallery = Gallery(tmp_path / "new.db", "builtin", jobs=1)
+    sources = [demo / "enroll/John/1.opus", Recording((demo / "test/John.opus").read_bytes(), title="John calls")]
+    for person in gallery.discover(sources).people:
+        gallery.remove(person.speaker)
+    again = gallery.discover(sources)
+    assert (again.people, again.repeats) == ([], 2)
+    assert [(each.path, each.audio_kept) for each in gallery.archive.recordings()] == [("(erased)", False)] * 2
+    assert b"John" not in gallery.path.read_bytes()
+    assert gallery.archive.opus(1) is None
+
+
 def test_a_segment_that_holds_words_of_a_removed_person_goes_too(named, pile):
     cues = named.archive.search(recording=1, segments=True)
     both = {"start": 0, "end": cues[1].start + 3, "text": "Hello. It is a secret."}

@@ -132,8 +132,11 @@ def sample(
     if str(file) == "-":
         sys.stdout.buffer.write(flac)
         return
-    file.touch(0o600)
-    file.write_bytes(flac)
+    try:
+        file.touch(0o600)
+        file.write_bytes(flac)
+    except OSError as error:
+        raise UsageError(f"{file}: cannot write a sample there ({error.strerror}); name another file") from None
     note(f"Wrote {file}.")
 
 

@@ -218,6 +218,8 @@ def _update(
         query = "SELECT id, file, stat, transcript, redacted FROM archive WHERE id = ?"
         if not (row := db.execute(query, (_stored_id(db, identity),)).fetchone()):
             return None  # Another program has dropped it meanwhile.
+        if not db.value("SELECT 1 FROM voices WHERE recording = ?", row[0]):
+            return int(row[0])  # All who spoke in it have been removed, and its path with them.
     stored, old_file, old_stat, old_transcript, redacted = row
     # A second copy of a file that is still in its place is no move.
     moved = identity.file and (old_file, old_stat) != (identity.file, identity.stat)

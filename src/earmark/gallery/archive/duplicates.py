@@ -27,7 +27,7 @@ def loudness(seconds: Iterable[Sound]) -> bytes:
 
 def original(db: Database, recording: Recording, seconds: float, levels: bytes) -> int | None:
     """The id of an archived recording that has the same sound as this one, in the same channel, track and span."""
-    query = """SELECT id, loudness FROM archive WHERE abs(seconds - ?) <= ? AND loudness NOT NULL
+    query = """SELECT id, loudness FROM archive WHERE abs(seconds - ?) <= ?
         AND channel IS ? AND track IS ? AND start IS ? AND end IS ?"""
     part = recording.channel, recording.track, recording.start, recording.end
     return next((n for n, stored in db.execute(query, (seconds, _SLACK, *part)) if alike(levels, stored)), None)

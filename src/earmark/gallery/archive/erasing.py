@@ -54,6 +54,18 @@ def _erase_voices(db: Database, speaker: int) -> None:
             db.execute("UPDATE uploads SET opus = ? WHERE recording = ?", (silence_opus(opus, own + said), recording))
         db.execute("UPDATE archive SET redacted = 1 WHERE id = ?", (recording,))
     db.execute("DELETE FROM voices WHERE speaker = ?", (speaker,))
+    _blank_emptied(db)
+
+
+def _blank_emptied(db: Database) -> None:
+    """Erase the path and audio of recordings in which nobody is left, since a path may well name its only speaker.
+
+    Their checksums stay, so that `discover` does not bring the person back from the same files.
+    """
+    emptied = "(SELECT id FROM archive WHERE redacted AND id NOT IN (SELECT recording FROM voices))"
+    db.execute(f"DELETE FROM uploads WHERE recording IN {emptied}")
+    db.execute(f"UPDATE duplicates SET file = NULL, stat = NULL WHERE recording IN {emptied}")
+    db.execute(f"UPDATE archive SET path = '(erased)', file = NULL, stat = NULL, loudness = x'' WHERE id IN {emptied}")
 
 
 def drop(db: Database, models: GalleryModels, recording: int) -> list[str]:
