@@ -148,8 +148,8 @@ def test_messages_name_no_flags(message, reworded):
 
 def test_no_message_that_a_route_can_give_names_a_command_or_a_flag():
     root, checked = Path(earmark.__file__).parent, 0
-    packages = "audio", "comparison", "diarization", "features", "gallery", "neural", "recognition", "transcripts"
-    for path in (path for package in packages for path in (root / package).rglob("*.py")):
+    packages = "audio comparison diarization explain features gallery neural recognition timeline transcripts"
+    for path in (path for package in packages.split() for path in (root / package).rglob("*.py")):
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         docstrings = {id(node.value) for node in nodes if isinstance(node, ast.Expr)}
         for node in nodes:

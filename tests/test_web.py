@@ -14,6 +14,7 @@ pytest.importorskip("playwright.sync_api", reason="needs Playwright")
 
 from audio_kinds import int16, wav_bytes
 from playwright.sync_api import expect, sync_playwright
+from starlette.exceptions import HTTPException
 from test_server import READ_TOKEN, TOKEN, serving
 from test_server_archive import WORDS, conversation
 
@@ -21,6 +22,7 @@ from earmark import Gallery, Match
 from earmark.audio import read
 from earmark.explain import Explanation
 from earmark.gallery import Finding
+from earmark.server.jobs import Jobs
 from earmark.timeline import Stream
 
 expect.set_options(timeout=60_000)
@@ -514,3 +516,28 @@ def test_each_finding_offers_its_remedy(page, gallery, monkeypatch):
     expect(findings.locator("b")).to_have_text(["No speech"])
     assert [stored.id for stored in gallery.recordings("LJ")] == [second]
     assert third in [stored.id for stored in gallery.recordings("Cori")]
+
+
+def test_a_take_waits_for_room_and_is_kept_until_the_archive_has_it(page, gallery, monkeypatch, tmp_path):
+    full, require_room = threading.Event(), Jobs.require_room
+
+    def unless_full(jobs, size):
+        if full.is_set():
+            raise HTTPException(503, "full")
+        require_room(jobs, size)
+
+    monkeypatch.setattr(Jobs, "require_room", unless_full)
+    full.set()
+    (large := tmp_path / "large.wav").write_bytes(bytes(20_000_000))  # It is refused long before it has all been sent.
+    open_view(page, "Recordings")
+    page.locator("#recordings [type=file]").set_input_files(large)
+    expect(page.locator("#jobs")).to_contain_text("Waiting for room")
+    button(page, "Cancel large.wav").click()
+    record(page, "#recordings", 3)
+    button(page, "Stop").click()
+    expect(page.locator("#jobs")).to_contain_text("Waiting for room")
+    assert page.evaluate(PARTS_IN_STORAGE) > 0
+    full.clear()
+    expect(page.locator("#archived a")).to_contain_text(["microphone"])
+    until(page, PARTS_IN_STORAGE + ".then((count) => count === 0)")
+    assert len(gallery.archive.recordings()) == 1
