@@ -13,7 +13,7 @@ from earmark.errors import UsageError
 def align(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="SOURCE...", help="Mandarin speech. A list's 'text' column is its transcript."),
+        typer.Argument(metavar="SOURCE", help="Mandarin speech. A list's 'text' column is its transcript."),
     ],
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the TextGrids.")],
     text: Annotated[

@@ -19,10 +19,10 @@ _COMPARISON: Columns = dict.fromkeys(["other", "same", "probability", "score"])
 
 def compare(
     sources: Annotated[
-        list[str] | None, typer.Argument(metavar="[A B]", help="Two audio or video files, of which one may be -.")
+        list[str] | None, typer.Argument(metavar="RECORDING", help="Two audio or video files, of which one may be -.")
     ] = None,
     trials: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A VoxCeleb or Kaldi trial list, in place of A and B.")
+        Path | None, typer.Option(metavar="FILE", help="A VoxCeleb or Kaldi trial list, in place of two files.")
     ] = None,
     audio: Annotated[
         list[Path] | None,

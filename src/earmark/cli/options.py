@@ -22,7 +22,7 @@ GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The galler
 Name = Annotated[str, typer.Argument(help="An enrolled speaker.")]
 Sources = Annotated[
     list[str],
-    typer.Argument(metavar="SOURCE...", help="Audio or video files, folders, CSV lists, Kaldi directories, or -."),
+    typer.Argument(metavar="SOURCE", help="Audio or video files, folders, CSV lists, Kaldi directories, or -."),
 ]
 Channel = Annotated[
     str | None,
