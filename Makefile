@@ -6,7 +6,7 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/earmark-dev
 SHARED ?= ../shared
 PROTOCOLS ?= $(CACHE)/protocols
 
-.PHONY: demo test lint setup bench
+.PHONY: demo test lint setup bench accuracy speed
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.base
@@ -23,8 +23,14 @@ lint: setup
 
 setup: $(VENV)/.dev
 
-# For example: make bench BENCH="em mfcc --quick". See BENCH=--help.
-bench: setup $(PROTOCOLS)/mandarin/test.csv
+bench: accuracy speed
+
+# For example: make accuracy BENCH="books far --sample".
+accuracy: setup $(PROTOCOLS)/meetings/test/reference.rttm
+	$(BIN)/python benchmarks/accuracy.py $(PROTOCOLS) --cache $(CACHE)/accuracy --peers $(CACHE)/peers $(BENCH)
+
+# For example: make speed BENCH="em mfcc --quick". See BENCH=--help.
+speed: setup $(PROTOCOLS)/meetings/test/reference.rttm
 	$(BIN)/python benchmarks/run.py $(PROTOCOLS) --peers $(CACHE)/peers $(BENCH)
 
 $(BIN)/python:
@@ -38,6 +44,7 @@ $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
 	touch $@ $(VENV)/.base
 
-$(PROTOCOLS)/mandarin/test.csv: | setup
+$(PROTOCOLS)/meetings/test/reference.rttm: | setup
 	$(BIN)/python -m pip install --quiet soxr
-	$(BIN)/python $(SHARED)/tools/protocols.py $(SHARED)/data $(PROTOCOLS) phone200 books mandarin
+	$(BIN)/python $(SHARED)/tools/protocols.py $(SHARED)/data $(PROTOCOLS)
+	$(BIN)/python $(SHARED)/tools/meetings.py $(SHARED)/data $(PROTOCOLS)/meetings

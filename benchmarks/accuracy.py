@@ -1,120 +1,181 @@
-"""Error rates through `enroll` and `identify`, with default settings: the figures of docs/results.md."""
+"""Error rates on every protocol, in galleries of 1, 4 and all, beside plain cosine: the figures of docs/results.md.
+
+Statistics and the peer's embeddings are cached, so after the first run a change to the back end takes seconds to try.
+"""
 
 import argparse
-import resource
-import tempfile
-import time
-from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
+from peers import Peers
+from protocols import NAMES, Enrolled, Protocol
 
-from earmark import Gallery, Match
-from earmark.audio.augment import Room, telephone
-from earmark.corpus import recordings
-from earmark.processes import ProcessPool
-from earmark.recognition import scoring
+from earmark.arrays import Array
+from earmark.backend import FALSE_ACCEPT
+from earmark.parallel import Pool
+from earmark.recognition.method import Method
+from earmark.recognition.settings import MethodSettings
 
+GUESTS = 150  # the most guests' clips that each small gallery is tried on
+GALLERIES = 60  # the most small galleries of each size
+RESAMPLES = 200
 
-class Protocol:
-    def __init__(self, folder, method, scratch):
-        self.name, self.method, self.scratch = folder.name, method, scratch
-        self.enrol, self.tests = recordings([folder / "enroll.csv"]), recordings([folder / "test.csv"])
-        self.speakers = sorted({recording.speaker for recording in self.enrol})
-
-    def gallery(self, *calls):
-        gallery = Gallery(Path(tempfile.mkdtemp(dir=self.scratch), "voices.db"), self.method, pool=ProcessPool())
-        for call in calls:
-            gallery.enroll_all(call)
-        return gallery
-
-    def report(self, title, outcomes):
-        parts = [f"{kind} {_shares(by_condition)}" for kind, by_condition in outcomes.items()]
-        print(f"{self.name}, {self.method}, {title}", *parts, sep="\n  ", flush=True)
+System = Callable[[Array, Array], tuple[Array, Array, Array]]
+"""From a gallery's speakers and some test clips, by number: each clip's best speaker, score, and if it is named."""
 
 
-def score(gallery, tests, outcomes=None):
-    """Adds to `outcomes`, by kind and condition. A refused clip is an error, and a stranger left unnamed."""
-    outcomes = defaultdict(lambda: defaultdict(list)) if outcomes is None else outcomes
-    enrolled = {speaker.speaker for speaker in gallery.speakers()}
-    for test, match in zip(tests, gallery.identify_all(tests), strict=True):
-        named, best = (match.speaker, match.candidates[0].speaker) if isinstance(match, Match) else (None, None)
-        if test.speaker in enrolled:
-            outcomes["closed-set error"][test.condition].append(best != test.speaker)
-            outcomes["missed or misnamed"][test.condition].append(named != test.speaker)
-        else:
-            outcomes["strangers named"][test.condition].append(named is not None)
-    return outcomes
+@dataclass(frozen=True)
+class Trials:
+    """For each decision: the clip's speaker and condition, whether they are a member, and what the system did."""
+
+    speaker: Array
+    condition: Array
+    member: Array
+    right: Array
+    score: Array
+    named: Array
+
+    def where(self, rows: Array) -> "Trials":
+        return Trials(*(values[rows] for values in vars(self).values()))
+
+    def closed_set_error(self, weights: Array | None = None) -> float:
+        return self._share(~self.right, self.member, weights)
+
+    def strangers_named(self, weights: Array | None = None) -> float:
+        return self._share(self.named, ~self.member, weights)
+
+    def missed(self, weights: Array | None = None) -> float:
+        return self._share(~(self.named & self.right), self.member, weights)
+
+    def missed_in_hindsight(self, weights: Array | None = None) -> float:
+        """At the threshold that names 1 % of these strangers' clips."""
+        own = None if weights is None else weights[~self.member]
+        threshold = np.quantile(self.score[~self.member], 1 - FALSE_ACCEPT, method="inverted_cdf", weights=own)
+        return self._share(~((self.score > threshold) & self.right), self.member, weights)
+
+    def resamples(self) -> Iterator[Array]:
+        """Weights for the decisions. Speakers are resampled, because one person's clips fail together."""
+        names, speakers = np.unique(self.speaker, return_inverse=True)
+        rng = np.random.default_rng(0)
+        return (rng.exponential(size=len(names))[speakers] for _ in range(RESAMPLES))
+
+    @staticmethod
+    def _share(events: Array, among: Array, weights: Array | None) -> float:
+        return 100 * float(np.average(events[among], weights=None if weights is None else weights[among]))
 
 
-def errors(protocol):
-    start = time.perf_counter()
-    gallery = protocol.gallery(protocol.enrol)
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    title = f"all at once (enrolled in {time.perf_counter() - start:.0f} s, peak {megabytes:.0f} MB)"
-    protocol.report(title, score(gallery, protocol.tests))
-    if len(protocol.speakers) >= 200:  # a shortlist, forced on a gallery that would not need one
-        for title, size in ("shortlist", 100), ("no shortlist", len(protocol.speakers)):
-            with patch.object(scoring, "EXHAUSTIVE", size):
-                protocol.report(f"every 7th test, {title}", score(Gallery(gallery.path), protocol.tests[::7]))
+def galleries(protocol: Protocol, size: int | str) -> Iterator[tuple[Array, Array]]:
+    """Seeded galleries, as their speakers and the clips to try. In `languages`, all of these share a language.
+
+    The size "all" is everyone. Where that leaves no strangers, the size "most" leaves a quarter of them out.
+    """
+    rng, everyone = np.random.default_rng(0), np.arange(len(protocol.speakers))
+    if isinstance(size, str):
+        yield everyone[(everyone % 4 > 0) | (size == "all")], np.arange(len(protocol.tests))
+        return
+    by_language = protocol.name == "languages"
+    groups = np.array([name.rsplit("-", 1)[0] * by_language for name in protocol.speakers])
+    test_groups = np.array([test.speaker.rsplit("-", 1)[0] * by_language for test in protocol.tests])
+    households = []
+    for group in np.unique(groups):
+        members = rng.permutation(everyone[groups == group])
+        households += [(group, members[n : n + size]) for n in range(0, max(1, len(members) - size + 1), size)]
+    for group, members in households[:GALLERIES]:
+        own = np.isin(protocol.owners, members)
+        guests = rng.permutation(np.flatnonzero(~own & (test_groups == group)))[: GUESTS * min(size, 2)]
+        yield members, np.concatenate([np.flatnonzero(own), guests])
 
 
-def one_by_one(protocol):
-    calls = ([r for r in protocol.enrol if r.speaker == speaker] for speaker in protocol.speakers)
-    protocol.report("one speaker a call", score(protocol.gallery(*calls), protocol.tests))
+def trials(protocol: Protocol, size: int | str, system: System) -> Trials:
+    columns = []
+    for members, tests in galleries(protocol, size):
+        (best, score, named), owners = system(members, tests), protocol.owners[tests]
+        labels = np.array([(protocol.tests[n].speaker, protocol.tests[n].condition) for n in tests]).T
+        columns.append((*labels, np.isin(owners, members), best == owners, score, named))
+    return Trials(*map(np.concatenate, zip(*columns, strict=True)))
 
 
-def small(protocol):
-    for size in 1, 5:
-        protocol.report(f"galleries of {size}", _draws(protocol, size, protocol.tests, lambda _: lambda sound: sound))
+def ours(enrolled: Enrolled) -> System:
+    """A clip that is refused for too little speech is an error and a miss."""
+
+    def system(members: Array, tests: Array) -> tuple[Array, Array, Array]:
+        recognizer, rows = enrolled.recognizer(members), []
+        for speech in (enrolled.tests[n] for n in tests):
+            if speech is None:
+                rows.append((-2, -1e9, False))
+                continue
+            decision = recognizer.decide(speech)
+            named = decision.named(FALSE_ACCEPT) is not None
+            rows.append((members[decision.best], -np.log(decision.rates[decision.best] + 1e-300), named))
+        return tuple(map(np.array, zip(*rows, strict=True)))
+
+    return system
 
 
-def guests(protocol):
-    """Enrolment, tests and strangers all pass through one room, or one telephone line."""
+def plain(cosines: Array) -> System:
+    """It has no threshold of its own, so it is compared only in hindsight."""
 
-    def room(rng):
-        place = Room.random(rng)
-        return lambda sound: place(sound, rng)
+    def system(members: Array, tests: Array) -> tuple[Array, Array, Array]:
+        scores = cosines[np.ix_(tests, members)]
+        return members[scores.argmax(1)], scores.max(1), np.zeros(len(tests), bool)
 
-    clean = [test for test in protocol.tests if test.condition == "clean"]
-    protocol.report("five in one room", _draws(protocol, 5, clean, room))
-    protocol.report("five on one line", _draws(protocol, 5, clean, lambda _: telephone))
+    return system
 
 
-def _draws(protocol, size, tests, channel):
-    outcomes = None
-    for seed in range(1000, 1008):  # the background's rooms have seeds from 0
-        rng = np.random.default_rng(seed)
-        members, passed = rng.choice(protocol.speakers, size, replace=False), channel(rng)
-        own, others = ([t for t in tests if (t.speaker in members) == inside] for inside in (True, False))
-        chosen = [r for r in protocol.enrol if r.speaker in members], own + list(rng.permutation(others)[:100])
-        enrol, heard = (
-            [replace(r, source=((sound := passed(r.read())).samples, sound.rate)) for r in part] for part in chosen
-        )
-        outcomes = score(protocol.gallery(enrol), heard, outcomes)
-    return outcomes
+def interval(of: Trials, measure: Callable[[Array | None], float]) -> str:
+    low, high = np.percentile([measure(weights) for weights in of.resamples()], [2.5, 97.5])
+    return f"{measure(None):.1f} ({low:.1f} to {high:.1f})"
 
 
-def _shares(by_condition):
-    every = np.concatenate(list(by_condition.values()))
-    conditions = ", ".join(f"{name} {100 * np.mean(values):.1f}" for name, values in by_condition.items())
-    return f"{100 * every.mean():.2f} % of {len(every)} ({conditions})"
+def report(protocol: Protocol, method: str, system: System, peer: System) -> None:
+    """Each figure is in %, with its 95 % interval."""
+    everyone, theirs = (trials(protocol, "all", each) for each in (system, peer))
+    conditions = [] if protocol.name == "languages" else list(dict.fromkeys(everyone.condition))
+    print(f"{protocol.name}, {method}: closed-set error {interval(everyone, everyone.closed_set_error)}", end="")
+    print(f" = {everyone.closed_set_error():.2f}; plain cosine {theirs.closed_set_error():.2f}")
+    for condition in conditions:
+        errors = [each.where(each.condition == condition).closed_set_error() for each in (everyone, theirs)]
+        print(f"    {condition}: {errors[0]:.1f}; plain cosine {errors[1]:.1f}")
+    for size in 1, 4, "most" if everyone.member.all() else "all":
+        both = (everyone, theirs) if size == "all" else [trials(protocol, size, each) for each in (system, peer)]
+        print(f"  gallery of {size}: {open_set(*both)}")
+        for condition in conditions:
+            print(f"    {condition}: {open_set(*(each.where(each.condition == condition) for each in both))}")
 
 
-def main():
-    measures = {measure.__name__: measure for measure in (errors, one_by_one, small, guests)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("protocols", type=Path, nargs="+", help="folders with enroll.csv and test.csv")
-    parser.add_argument("--method", nargs="+", default=["builtin", "fusion"])
-    parser.add_argument("--measure", nargs="+", choices=measures, default=["errors"])
-    arguments = parser.parse_args()
-    for folder in arguments.protocols:
-        for method in arguments.method:
-            for measure in arguments.measure:
-                with tempfile.TemporaryDirectory() as scratch:
-                    measures[measure](Protocol(folder, method, scratch))
+def open_set(own: Trials, peer: Trials) -> str:
+    difference = interval(own, lambda weights: own.missed_in_hindsight(weights) - peer.missed_in_hindsight(weights))
+    return (
+        f"named {interval(own, own.strangers_named)}, missed {interval(own, own.missed)}; at 1 % in hindsight "
+        f"{own.missed_in_hindsight():.1f}, plain cosine {peer.missed_in_hindsight():.1f}, difference {difference}"
+    )
+
+
+def options(description: str) -> argparse.ArgumentParser:
+    home = Path.home() / ".cache/earmark-dev"
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("protocols", type=Path, help="the folder of the protocols as WAV files")
+    parser.add_argument("names", nargs="*", default=NAMES, help="default: all")
+    parser.add_argument("--cache", type=Path, default=home / "accuracy", help="default: %(default)s")
+    parser.add_argument("--peers", type=Path, default=home / "peers", help="where the peers are installed")
+    parser.add_argument("--sample", action="store_true", help="a seeded part of each protocol, for a slow processor")
+    parser.add_argument("--jobs", type=int)
+    return parser
+
+
+def main() -> None:
+    parser = options(__doc__)
+    parser.add_argument("--method", nargs="+", default=["fusion", "builtin"], choices=["fusion", "neural", "builtin"])
+    chosen = parser.parse_intermixed_args()
+    fusion, peers = Method.build(MethodSettings("fusion")), Peers(chosen.peers)
+    for name in chosen.names:
+        protocol = Protocol(chosen.protocols / name, chosen.cache, chosen.sample)
+        peer = plain(protocol.plain_cosines(peers))
+        enrolled = protocol.enrolled(fusion, Pool(chosen.jobs))
+        for method in chosen.method:
+            report(protocol, method, ours(replace(enrolled, method=Method.build(MethodSettings(method)))), peer)
 
 
 if __name__ == "__main__":

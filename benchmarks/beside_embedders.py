@@ -8,8 +8,6 @@ from figures import Figure
 from harness import EARMARK, Bench, duration, naming
 from peers import SCRIPTS
 
-from earmark.neural import require_model
-
 
 def throughput(bench: Bench) -> Iterator[Figure]:
     for protocol in "books", "phone200":
@@ -19,13 +17,13 @@ def throughput(bench: Bench) -> Iterator[Figure]:
         paths = [clip.source for clip in [clips[0], *clips]]
         theirs = {
             "sherpa-onnx": bench.peers.seconds(
-                "sherpa-onnx", "sherpa_names.py", require_model(), _speakers(bench, count, 192), *paths
+                "sherpa-onnx", "sherpa_names.py", bench.peers.model(), _speakers(bench, count, 192), *paths
             ),
             "Resemblyzer": bench.peers.seconds(
                 "resemblyzer", "resemblyzer_names.py", _speakers(bench, count, 256), *paths
             ),
         }
-        for method, least in ("fusion", 2), ("builtin", 5):
+        for method, least in ("fusion", 3), ("builtin", 8):
             ours = bench.seconds(naming(galleries[method], clips), warm=False)
             for peer, seconds in theirs.items():
                 target, note = least if peer == "sherpa-onnx" else None, f"{len(clips)} clips, {count} speakers"
@@ -36,7 +34,7 @@ def throughput(bench: Bench) -> Iterator[Figure]:
 def cold_start(bench: Bench) -> Iterator[Figure]:
     fusion, clip = bench.gallery("fusion"), bench.tests("phone200", 1)[0].source
     count = len(fusion.speakers())
-    script = SCRIPTS / "sherpa_names.py", require_model(), _speakers(bench, count, 192), clip
+    script = SCRIPTS / "sherpa_names.py", bench.peers.model(), _speakers(bench, count, 192), clip
     theirs, their_memory = bench.command(bench.peers.python("sherpa-onnx"), *script)
     for gallery, most in (fusion, 1.5), (bench.gallery("builtin"), None):
         ours, memory = bench.command(*EARMARK, "identify", gallery.path, clip)

@@ -5,6 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from earmark.neural import require_model
+from earmark.neural.quantisation import load_float
+
 SCRIPTS = Path(__file__).with_name("peer_scripts")
 # One pip call a step. Resemblyzer would otherwise take the newest PyTorch, and its VAD imports pkg_resources.
 STEPS = {
@@ -28,6 +31,12 @@ class Peers:
                 subprocess.run([home / "bin/pip", "install", "--quiet", "--no-compile", *packages], check=True)
             (home / "installed").touch()
         return home / "bin/python"
+
+    def model(self) -> Path:
+        """The embedding model, cured of the pooling fault of the ONNX Runtime inside sherpa-onnx 2.0.4."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (path := self.folder / "embedding.onnx").write_bytes(load_float(require_model()).SerializeToString())
+        return path
 
     def seconds(self, peer: str, script: str, *arguments: object) -> float:
         """What the script reports for its own work, which leaves out imports and a warm-up."""

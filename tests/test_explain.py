@@ -120,7 +120,7 @@ def test_a_speaker_enrolled_by_telephone_is_followed_in_that_band(copy, demo, ca
     assert explanation.speakers[0] == "Caller"
     assert explanation.notes[0].endswith("threshold: Caller.")
     scorer = copy.recognizer().scorers[Band.NARROW]
-    expected = scorer.backend.fuse(scorer.raw_scores(whole(copy.recognizer(), call).bands[Band.NARROW]))[0, -1]
+    expected = scorer.scores(whole(copy.recognizer(), call).bands[Band.NARROW])[0, -1]
     assert explanation.curves.weighted[:, 0].sum() == pytest.approx(expected, abs=1e-3)
 
 

@@ -267,9 +267,9 @@ def test_a_damaged_background_gives_the_right_answer_or_a_clear_error(tmp_path, 
     [
         (lambda arrays: arrays | {"version": np.array(99)}, "newer"),
         (lambda arrays: {"x": np.zeros(3)}, "no background"),
-        (lambda arrays: {k: v for k, v in arrays.items() if not k.endswith("weights.builtin")}, "background"),
-        (lambda arrays: arrays | {"wide.channels": arrays["wide.channels"][:5]}, "background"),
-        (lambda arrays: arrays | {"narrow.mixture.means": arrays["narrow.mixture.means"] * np.nan}, "background"),
+        (lambda arrays: {k: v for k, v in arrays.items() if not k.endswith("builtin.weights.gmm")}, "background"),
+        (lambda arrays: arrays | {"wide.isv.basis": arrays["wide.isv.basis"][:5]}, "background"),
+        (lambda arrays: arrays | {"narrow.ubm.means": arrays["narrow.ubm.means"] * np.nan}, "background"),
     ],
 )
 def test_an_unsuitable_background_is_refused_before_anything_is_stored(gallery, tmp_path, change, message):

@@ -15,17 +15,17 @@ from earmark.corpus import Recording, recordings
 from earmark.features import FRONT_END, Band
 from earmark.parallel import Pool
 from earmark.recognition import scoring
-from earmark.recognition.adaptation import adapt, adapted
+from earmark.recognition.adaptation import adapt, scorers
 from earmark.recognition.background import shipped
 from earmark.recognition.identification import identify
-from earmark.recognition.method import Method, backend_of, subsystems_of
-from earmark.recognition.scoring import BandScorer, enroll
+from earmark.recognition.method import Method, subsystems_of
+from earmark.recognition.scoring import BandScorer, enroll, raw_scores
 from earmark.recognition.settings import MethodSettings
 from earmark.recognition.trainer import train_recognizer
 from earmark.subsystems import ClipStatistics, extract, layout
 from earmark.subsystems.gmm import COMPONENTS, DIMENSIONS
 from earmark.subsystems.isv import RANK, Isv
-from earmark.subsystems.wccn import Wccn
+from earmark.subsystems.wccn import whitening, within_covariance
 
 SHAPE, SIZE = (COMPONENTS, DIMENSIONS), 192
 NETWORK = SimpleNamespace(spec=SimpleNamespace(size=SIZE))  # These tests make up their embeddings.
@@ -42,7 +42,7 @@ def subsystems(method):
 
 def scorer(method, speakers):
     models = np.stack([enroll(subsystems(method), clips) for clips in speakers])
-    return BandScorer(subsystems(method), backend_of(method, shipped().bands[Band.WIDE]), models)
+    return BandScorer(subsystems(method), shipped().bands[Band.WIDE].backends[method], models)
 
 
 def person(rng):
@@ -67,8 +67,7 @@ def test_channel_factors_are_the_ridge_solution(rng):
     roots = np.sqrt(clip["counts"])[:, None]
     design = np.vstack([(basis * roots[..., None]).reshape(-1, RANK), np.eye(RANK)])
     factors = np.linalg.lstsq(design, np.pad((clip["offsets"] / roots - roots * centre).ravel(), (0, RANK)))[0]
-    offsets, found = Isv(centre.astype(np.float32), basis).compensate(clip["counts"][None], clip["offsets"][None])
-    np.testing.assert_allclose(found[0], factors, atol=1e-3)
+    offsets = Isv(centre.astype(np.float32), basis).compensate(clip["counts"][None], clip["offsets"][None])
     np.testing.assert_allclose(offsets[0], clip["offsets"] - roots**2 * (centre + basis @ factors), atol=1e-2)
 
 
@@ -87,19 +86,31 @@ def test_the_gmms_terms_sum_to_a_weighted_cosine(rng):
     weight = np.sqrt(own["counts"] / (own["counts"] + 4))[:, None]
     heard = unit((weight * own["offsets"] / own["counts"][:, None]).ravel())
     cosines = unit((weight * enrolled.models["gmm"]["means"]).reshape(3, 2, -1)) @ heard
-    terms = enrolled.raw_scores(clip)["gmm"][0]
-    np.testing.assert_allclose(terms.sum(0), 20 * cosines @ clip.condition_shares[0], rtol=0.02, atol=0.02)
+    terms = raw_scores(enrolled.everyone, clip)["gmm"][0]
+    np.testing.assert_allclose(terms.sum(0), 20 * cosines @ clip.condition_shares(0.15, 0.85)[0], rtol=0.02, atol=0.02)
     assert terms.sum(0).argmax() == 1
 
 
-def test_wccn_gives_strangers_a_spread_of_one_and_damps_nuisance(rng):
+def test_wccn_whitens_the_covariance_and_damps_nuisance(rng):
     nuisance = 15 * unit(rng.normal(size=SIZE))
     speakers = rng.normal(size=(600, 1, SIZE)) + rng.normal(size=(600, 8, 1)) * nuisance
-    wccn = Wccn.train(list(speakers[:500]))
-    (first, scale), (second, _) = wccn.project(speakers[500:, 0]), wccn.project(speakers[500:, 1])
-    assert (first @ second.T * scale[:, None])[~np.eye(100, dtype=bool)].std() == pytest.approx(1, abs=0.15)
-    assert np.einsum("nd,nd->n", first, second).min() > 0.8
-    assert np.einsum("nd,nd->n", unit(speakers[500:, 0]), unit(speakers[500:, 1])).min() < 0
+    within = within_covariance(list(speakers[:500]))
+    naive = np.mean([np.cov(unit(own).T, bias=True) for own in speakers[:500]], axis=0)
+    np.testing.assert_allclose(within, naive, atol=1e-6)
+    matrix, ridge = whitening(within, 0.5), 0.5 * np.trace(naive) / SIZE * np.eye(SIZE)
+    np.testing.assert_allclose(matrix.T @ (naive + ridge) @ matrix, np.eye(SIZE), atol=1e-3)
+    assert np.vecdot(unit(speakers[500:, 0] @ matrix), unit(speakers[500:, 1] @ matrix)).min() > 0.8
+    assert np.vecdot(unit(speakers[500:, 0]), unit(speakers[500:, 1])).min() < 0
+
+
+def test_the_embeddings_score_is_the_cosine_to_a_blend_of_two_models(rng):
+    people = [person(rng) for _ in range(3)]
+    enrolled, clips = scorer("neural", [spoken(rng, who, 4) for who in people]), spoken(rng, people[1], 5)
+    (embedding,) = enrolled.everyone
+    models = unit(enrolled.models["embedding"] @ embedding.whitening)
+    blends = unit(np.einsum("nk,skd->nsd", clips.condition_shares(0.1, 0.55), models))
+    expected = np.einsum("nd,nsd->ns", unit(clips.records["embedding"] @ embedding.whitening), blends)
+    np.testing.assert_allclose(embedding.score(clips)[:, 0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("method", ["builtin", "fusion"])
@@ -123,12 +134,19 @@ def test_a_large_gallery_sets_its_own_threshold(rng):
         means, embedding = person(rng)
         return means, embedding + rng.normal(size=2) @ family
 
-    speakers = [(spoken(rng, relative(), 6), np.arange(6) % 3) for _ in range(60)]
-    shipped_scorer = scorer("neural", [clips for clips, _ in speakers])
-    own = adapted(shipped_scorer, adapt(shipped_scorer, speakers))
-    decisions = [own.decide(spoken(rng, relative(), 1), np.ones(60, bool), 60) for _ in range(400)]
-    assert np.mean([decision.named(0.01) is not None for decision in decisions]) <= 0.03
-    assert np.mean([decision.named(0.5) is not None for decision in decisions]) > 0.1
+    speakers = [spoken(rng, relative(), 6) for _ in range(60)]
+    bands = subsystems("neural"), subsystems("neural")
+    method = Method(None, None, bands, tuple(own.backends["neural"] for own in shipped().bands), None, NETWORK, "")
+    models = np.stack([method.enroll(clips) for clips in speakers], axis=1)
+    strangers = [spoken(rng, relative(), 1) for _ in range(400)]
+
+    def named(adaptation, rate):
+        own = scorers(method, models, adaptation)[Band.WIDE]
+        return np.mean([own.decide(clip, np.ones(60, bool), 60).named(rate) is not None for clip in strangers])
+
+    assert named({}, 0.01) > 0.2
+    assert named(adaptation := adapt(method, speakers), 0.01) <= 0.05
+    assert named(adaptation, 0.5) > 0.2
 
 
 @pytest.fixture(scope="module")
@@ -138,8 +156,10 @@ def recognizer(demo):
 
 def test_a_recognizer_built_in_memory_answers_as_a_gallery_does(recognizer, gallery, demo):
     clip = demo / "test" / "John.opus"
-    assert identify(recognizer, Recording(clip)) == gallery.identify(clip)
-    assert identify(recognizer, Recording(clip)).speaker == "John"
+    ours, stored = identify(recognizer, Recording(clip)), gallery.identify(clip)
+    assert ours.speaker == stored.speaker == "John"
+    # A gallery rounds its audio to 16 bits.
+    assert [c.score for c in ours.candidates] == pytest.approx([c.score for c in stored.candidates], abs=0.05)
 
 
 @pytest.mark.parametrize("band", Band)

@@ -5,53 +5,76 @@ from dataclasses import dataclass
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.backend.decision import Decision
 
-RATES = 0.01, 0.1  # the shares of strangers' clips that pass the two fitted thresholds
-SIZE, SIMPLE = 2, 4  # The tail's scale depends on the first two terms, and the log-odds on the first four.
+RATES = 0.01, 0.1
+"""The shares of strangers' clips that pass the threshold, and that come within the tail's scale of it."""
+
+TERMS = "constant", "size", "duration", "noise", "enrolment", "cohort trust", "cohort mean"
+
+_LEAST_SCALE = 0.2  # A linear fit could reach zero far from its data, and scores have a spread of about 1.
+_HALF_TRUST = 2  # With this many other speakers, their mean score counts for half of what it would in a crowd.
 
 
 @dataclass(frozen=True, eq=False)
 class Quality:
-    """The quality measures of one decision: what moves a stranger's best score among `size` speakers.
+    """The quality measures that move a stranger's best score. Each is a number, or an array for many decisions.
 
-    `enrolled_seconds` and `channel_similarity` are those of the best candidate. `cohort` holds the clip's scores
-    against the other speakers, which a shared room, line or accent lifts.
+    `size` speakers contend for a clip of `seconds` and `noisiness`, and the best of them has `enrolled_seconds`.
+    The cohort is the gallery's other speakers. A shared room, line or language lifts their mean score too.
     """
 
-    size: int
-    seconds: float
-    noisiness: float
-    enrolled_seconds: float
-    channel_similarity: float
-    cohort: Array
+    size: Array | int
+    seconds: Array | float
+    noisiness: Array | float
+    enrolled_seconds: Array | float
+    cohort_size: Array | int
+    cohort_mean: Array | float
 
     def terms(self) -> Array:
-        """The values on which the calibration is linear."""
-        count, size, duration = len(self.cohort), np.sqrt(np.log(self.size + 0.5)), 1 / np.sqrt(self.seconds + 0.5)
-        mean = self.cohort.sum() / max(count, 1)
-        nearest = np.sort(self.cohort)[-(1 + count // 6) :].sum() / (1 + count // 6)
-        few, many = count / (count + 2), count / (count + 10)
-        cohort = [few, few * mean, many, many * mean, many * nearest, many * duration, many * self.noisiness]
-        channel = (1 - few) ** 2 * np.clip(self.channel_similarity, 0, 0.35)
-        return np.array([1, size, duration, self.noisiness, *cohort, channel, 1 / np.sqrt(self.enrolled_seconds + 1)])
+        """[..., len(TERMS)]: the values on which the calibration is linear."""
+        size = np.sqrt(np.log(self.size + 0.5))  # The best of n normal scores grows like the root of log n.
+        duration, enrolment = 1 / np.sqrt(self.seconds + 0.5), 1 / np.sqrt(self.enrolled_seconds + 1)
+        trust = self.cohort_size / (self.cohort_size + _HALF_TRUST)
+        terms = 1.0, size, duration, self.noisiness, enrolment, trust, trust * self.cohort_mean
+        return np.stack(np.broadcast_arrays(*terms), axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Coefficients on the terms of `Quality`."""
+    """Four sets of coefficients on the `TERMS`.
+
+    They give the score that 1 % of strangers' clips pass (`threshold`), its distance from the score that 10 % pass
+    (`scale`), and the `slope` and `intercept` that turn a margin over the threshold into log-odds.
+    """
 
     threshold: Array
-    gap: Array
+    scale: Array
     slope: Array
     intercept: Array
 
-    def __call__(self, scores: Array, facts: Array, own_gap: float = np.inf) -> Decision:
-        """A gallery's `own_gap` between the two thresholds counts only where it makes names rarer."""
-        margins, simple = scores - facts @ self.threshold, facts[:SIMPLE]
-        # A Gumbel tail through both thresholds: beyond them it is heavier than the truth, so errs on the safe side.
-        strict, loose = np.log(-np.log1p(-np.array(RATES)))
-        gap = float(facts[:SIZE] @ self.gap)
-        hazard = strict - margins * (loose - strict) / np.maximum(np.where(margins < 0, min(gap, own_gap), gap), 0.2)
-        log_odds = margins * max(simple @ self.slope, 0.2) + simple @ self.intercept
-        return Decision(margins, -np.expm1(-np.exp(np.minimum(hazard, 5))), log_odds)
+    def tail(self, terms: Array) -> tuple[Array, Array]:
+        """The threshold and the tail's scale."""
+        return terms @ self.threshold, np.maximum(terms @ self.scale, _LEAST_SCALE)
+
+    def log_odds(self, margins: Array, terms: Array) -> Array:
+        """The log-odds against a stranger of scores that pass the threshold by `margins`."""
+        return np.asarray(margins * np.maximum(terms @ self.slope, _LEAST_SCALE) + terms @ self.intercept)
+
+
+def tail_rate(positions: Array) -> Array:
+    """The share of strangers' clips beyond `positions`, which count from the threshold in units of the tail's scale.
+
+    The tail is a Gumbel distribution through both `RATES`, as suits the best of many scores.
+    """
+    strict, loose = _log_hazard(np.array(RATES))
+    return np.asarray(-np.expm1(-np.exp(np.minimum(strict - positions * (loose - strict), 5))))
+
+
+def tail_position(rates: Array) -> Array:
+    """The inverse of `tail_rate`."""
+    strict, loose = _log_hazard(np.array(RATES))
+    return np.asarray((strict - _log_hazard(rates)) / (loose - strict))
+
+
+def _log_hazard(rates: Array) -> Array:
+    return np.asarray(np.log(-np.log1p(-rates)))

@@ -54,10 +54,3 @@ class Decision:
         log_odds = self.log_odds[claim] - np.logaddexp(0, rival) + np.log(2)
         outscored = len(rivals) > 0 and rival > self.log_odds[claim]
         return bool(self.rates[claim] <= false_accept and not outscored), float(1 + np.tanh(log_odds / 2)) / 2
-
-    def rescored(self, offsets: Array) -> "Decision":
-        """With `offsets` moving belief between the speakers, but none away from a stranger."""
-        moved = self.log_odds + offsets
-        moved += np.logaddexp.reduce(self.log_odds) - np.logaddexp.reduce(moved)
-        scores = self.scores + offsets
-        return Decision(scores - offsets[scores.argmax()], self.rates, moved)

@@ -1,4 +1,4 @@
-"""Fit a calibration to simulated decisions."""
+"""Fitting a calibration to simulated decisions."""
 
 from dataclasses import dataclass
 
@@ -7,56 +7,59 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from earmark.arrays import Array
-from earmark.backend.calibration import RATES, SIMPLE, SIZE, Calibration
+from earmark.backend.calibration import RATES, Calibration
+
+_CORNER = 0.02  # The pinball loss is rounded over this width, so that L-BFGS applies.
 
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """For N decisions: the circumstances, the best few scores in order, and which was right (-1: a stranger)."""
+    """N decisions: the terms of their quality, the best few scores in order, and the place of the right one.
 
-    facts: Array
+    `right` is -1 for a stranger's clip.
+    """
+
+    terms: Array
     best: Array
     right: Array
 
 
 def fit(decisions: Decisions) -> Calibration:
+    """The calibration, by quantile regression (Koenker and Bassett, 1978) and then logistic regression."""
     strangers = decisions.right < 0
-    facts, top = decisions.facts[strangers], decisions.best[strangers, 0]
-    # The far tail is thin and holds any wrong labels, so only its distance from the near one is fitted there.
-    threshold = _quantile_regression(facts, top, RATES[1])
-    gap = _quantile_regression(facts[:, :SIZE], top - facts @ threshold, RATES[0])
-    threshold[:SIZE] += gap
-    margins = decisions.best - (decisions.facts @ threshold)[:, None]
-    return Calibration(threshold, gap, *_odds(decisions.facts[:, :SIMPLE], margins, decisions.right))
+    terms, top = decisions.terms[strangers], decisions.best[strangers, 0]
+    threshold, near = (_quantile_regression(terms, top, rate) for rate in RATES)
+    margins = decisions.best - (decisions.terms @ threshold)[:, None]
+    return Calibration(threshold, threshold - near, *_log_odds(decisions.terms, margins, decisions.right))
 
 
-def _quantile_regression(facts: Array, values: Array, share_above: float) -> Array:
-    """By the pinball loss, its corner rounded so that L-BFGS applies."""
-    corner = 0.02
+def _quantile_regression(terms: Array, values: Array, share_above: float) -> Array:
+    start = np.linalg.lstsq(terms, values)[0]
 
     def loss(coefficients: Array) -> tuple[float, Array]:
-        excess = values - facts @ coefficients
-        total = (corner * np.logaddexp(0, excess / corner) - share_above * excess).sum()
-        gradient = (share_above - expit(excess / corner)) @ facts
-        return total + coefficients @ coefficients / 2, gradient + coefficients
+        excess = values - terms @ coefficients
+        total = (_CORNER * np.logaddexp(0, excess / _CORNER) - share_above * excess).sum()
+        # With few trials, this penalty keeps each slope near that of the mean.
+        drift = np.append(0, (coefficients - start)[1:])
+        return total + drift @ drift / 2, (share_above - expit(excess / _CORNER)) @ terms + drift
 
-    return np.asarray(minimize(loss, np.linalg.lstsq(facts, values)[0], jac=True, method="L-BFGS-B").x)
+    return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B").x)
 
 
-def _odds(facts: Array, margins: Array, right: Array) -> Array:
-    """Multinomial logistic regression over the best few speakers and "someone else"."""
+def _log_odds(terms: Array, margins: Array, right: Array) -> Array:
+    """The slope and intercept of a multinomial logistic regression over the best few speakers and "someone else"."""
     present = np.isfinite(margins)
     margins = np.where(present, margins, 0)
     truth = np.eye(margins.shape[1] + 1)[np.minimum(right, margins.shape[1])]
     strangers = right < 0
-    weights = np.where(strangers, (~strangers).mean(), strangers.mean())  # both kinds count equally
+    weights = np.where(strangers, (~strangers).mean(), strangers.mean())  # Strangers and members count equally.
 
     def loss(flat: Array) -> tuple[float, Array]:
-        slope, intercept = flat.reshape(2, -1) @ facts.T
+        slope, intercept = flat.reshape(2, -1) @ terms.T
         logits = np.where(present, slope[:, None] * margins + intercept[:, None], -100)
         log_shares = log_softmax(np.pad(logits, [(0, 0), (0, 1)]), axis=1)
         errors = (weights[:, None] * (np.exp(log_shares) - truth))[:, :-1]
-        gradient = np.concatenate([(errors * margins).sum(1) @ facts, errors.sum(1) @ facts])
+        gradient = np.concatenate([(errors * margins).sum(1) @ terms, errors.sum(1) @ terms])
         return flat @ flat / 2 - weights @ (log_shares * truth).sum(1), gradient + flat
 
-    return np.asarray(minimize(loss, np.zeros(2 * facts.shape[1]), jac=True, method="L-BFGS-B").x.reshape(2, -1))
+    return np.asarray(minimize(loss, np.zeros(2 * terms.shape[1]), jac=True, method="L-BFGS-B").x.reshape(2, -1))

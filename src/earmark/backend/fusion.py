@@ -1,4 +1,4 @@
-"""The weights that sum the subsystems' terms to one score, set by the MCE trainer."""
+"""Weights for the terms of a subsystem's score, trained for minimum classification error (MCE)."""
 
 import numpy as np
 
@@ -7,21 +7,19 @@ from earmark.mce import Loss, SoftRivals, descend
 from earmark.methods.class_weights import FreeRule
 
 _LOSS = Loss(SoftRivals(eta=4), gamma=2)
-_BATCHES = 60
+_BATCHES, _BATCH_SIZE = 60, 256
+_REACH = 0.5  # No weight's logarithm moves by much more than this.
 
 
-def train_weights(terms: Array, labels: Array, start: Array, reach: float) -> Array:
-    """From held-out `terms` [N, M + 1, S]. No weight's logarithm moves from `start` by more than about `reach`."""
-    rule = FreeRule(terms, np.zeros(terms.shape[:2], np.float32))
+def train_weights(terms: Array, labels: Array) -> Array:
+    """Weights [M] with a mean of 1, from the held-out `terms` [N, M, S] of clips whose speakers are `labels`.
+
+    This is Suh and Kim's weighting by acoustic class, with weights that all speakers share.
+    """
+    rule, scores = FreeRule(terms, np.zeros(terms.shape[:2], np.float32)), terms.sum(1)
     parameters = rule.initial(*terms.shape[1:])
-    parameters["shared"] += np.log(start / stranger_spread(terms, labels, start) + 1e-30)[:, None]
-    passes = -(-_BATCHES * 256 // len(labels))
-    trained = descend(
-        rule, parameters, labels, _LOSS, steps={"shared": 2 * reach / _BATCHES}, passes=min(passes, _BATCHES)
-    )
-    return np.asarray(np.exp(trained["shared"][:, 0]) * (start > 0))
-
-
-def stranger_spread(terms: Array, labels: Array, weights: Array) -> float:
-    """The standard deviation of scores against other speakers than the right one."""
-    return float((weights @ terms)[labels[:, None] != np.arange(terms.shape[2])].std())
+    parameters["shared"] -= np.log(scores[labels[:, None] != np.arange(terms.shape[2])].std())
+    passes = min(_BATCHES, -(-_BATCHES * _BATCH_SIZE // len(labels)))
+    trained = descend(rule, parameters, labels, _LOSS, steps={"shared": 2 * _REACH / _BATCHES}, passes=passes)
+    weights = np.exp(trained["shared"][:, 0])
+    return np.asarray(weights / weights.mean())

@@ -14,6 +14,10 @@ from earmark.errors import ModelError
 def background(
     sources: o.Sources,
     out: Annotated[Path, typer.Option(dir_okay=False, help="The file to write.")],
+    rooms: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Measured impulse responses, in a subfolder for each room."),
+    ] = None,
     model: o.Model = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,
@@ -28,8 +32,9 @@ def background(
         path = path or require_model()
     except ModelError as error:
         note(f"This background will serve builtin only, as {error}.")
+    network, responses = Network(path) if path else None, recordings([rooms] if rooms else [])
     with tempfile.TemporaryDirectory(dir=out.parent) as scratch, o.working(jobs, cluster) as pool:
         draft = Path(scratch, out.name)
-        draft.write_bytes(train_background(found, pool, Network(path) if path else None).data)
+        draft.write_bytes(train_background(found, pool, network, responses).data)
         draft.replace(out)
     note(f"Wrote {out}.")

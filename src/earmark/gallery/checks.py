@@ -132,7 +132,7 @@ class _Enrolment:
         if len(heard := np.flatnonzero(list(map(len, groups)))) < 2:
             return np.ones(count, bool)
         scorer = replace(scorers[band], models=np.stack([enroll(scorers[band].subsystems, groups[n]) for n in heard]))
-        scores = scorer.backend.fuse(scorer.raw_scores(ClipStatistics.join([groups[n].total() for n in heard])))
+        scores = scorer.scores(ClipStatistics.join([groups[n].total() for n in heard]))
         main = np.ones(count, bool)
         main[heard] = _main_cluster((scores + scores.T) / 2, np.array([groups[n].seconds.sum() for n in heard]))
         return main
@@ -160,8 +160,7 @@ class _Enrolment:
     @staticmethod
     def _rate(scorer: BandScorer, enrolled: ClipStatistics) -> Callable[[ClipStatistics], float]:
         scorer = replace(scorer, models=enroll(scorer.subsystems, enrolled)[None])
-        # A shared room calls for a higher score to accept a clip, but not to doubt one.
-        return lambda clip: float(scorer.decide(clip, np.ones(1, bool), size=1, same_channel=False).rates[0])
+        return lambda clip: float(scorer.decide(clip, np.ones(1, bool), size=1).rates[0])
 
 
 def _main_cluster(scores: Array, sizes: Array) -> Array:

@@ -1,74 +1,95 @@
-"""Back-end adaptation: what a large gallery learns about its own speakers from their held-out clips, in one band."""
+"""Back-end adaptation: what a large gallery learns from its own speakers.
 
-from collections.abc import Sequence
+The subsystems learn how these people's clips vary. The calibration learns how alike their voices are, by letting each
+speaker play a stranger to the rest.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from earmark.arrays import Array, Arrays, nest, section
-from earmark.backend.fusion import stranger_spread, train_weights
-from earmark.methods.classifier import FOLDS
+from earmark.backend import Quality
+from earmark.backend.backend import correction
+from earmark.features import Band
+from earmark.recognition.method import Method
 from earmark.recognition.scoring import BandScorer, enroll
 from earmark.subsystems import ClipStatistics
 
-FEWEST_SPEAKERS = 20
+FEWEST_SPEAKERS, MOST_SPEAKERS = 20, 200
 
-_HALF_TRUST, _REACH, _TESTS = 70, 0.5, 3000
-_TRIALS = 600
-_TAIL = 1.25  # a Gumbel's distance from its 90th to its 99th percentile, over that from its 50th to its 90th
-_FAMILIARITY = 15.0  # over the gallery's size: how much better adaptation keeps apart the speakers that it has met
-
-
-def adapted(scorer: BandScorer, adaptation: Arrays) -> BandScorer:
-    """The scorer with what `adapt` learnt."""
-    subsystems = tuple(
-        each.adapted(own) if (own := section(each.name, adaptation)) else each for each in scorer.subsystems
-    )
-    backend = replace(scorer.backend, weights=section("weights", adaptation) or scorer.backend.weights)
-    if "threshold" in adaptation:
-        offset, scale = adaptation["threshold"]
-        backend = replace(backend, threshold_offset=float(offset), tail_scale=float(scale))
-    return BandScorer(subsystems, backend, scorer.models)
+_MOST_CLIPS = 80  # of each speaker in each band
+_TRIALS = 1200  # clips that are tried as strangers'
+_HALF_TRUST = 10  # With this many speakers, a gallery's own trials would count as much as the background's.
+_SAME_PERSON = 1.0  # Two names are one voice if their clips pass each other's threshold by this much, on average.
 
 
-def adapt(scorer: BandScorer, speakers: Sequence[tuple[ClipStatistics, Array]]) -> Arrays:
-    """`speakers` holds each one's clips in the scorer's band, and the fold of each clip."""
-    speakers = [(clips, folds) for clips, folds in speakers if len(clips)]
-    if (size := len(speakers)) < FEWEST_SPEAKERS:
-        return {}
-    adaptation = _refined(scorer, [(clips, folds) for clips, folds in speakers if len(np.unique(folds)) > 1])
-    models = np.stack([enroll(scorer.subsystems, clips) for clips, _ in speakers])
-    scorer = adapted(replace(scorer, models=models), adaptation)
-    # With their own model left out, each speaker is a stranger just like those the gallery will meet.
-    rng, margins = np.random.default_rng(0), []
-    for own, (clips, _) in enumerate(speakers):
-        for n in rng.permutation(len(clips))[: _TRIALS // size + 1]:
-            margins.append(scorer.decide(clips[[n]], np.arange(size) != own, size - 1, without=own).scores.max())
-    # The far tail is extrapolated, as it is too thin to count, and holds anyone enrolled under two names.
-    median, high = np.percentile(margins, [50, 90])
-    scale = _TAIL * (high - median)
-    return adaptation | {"threshold": np.array([(high + scale + _FAMILIARITY / size) * size / (size + 5), scale])}
+def adapt(method: Method, speakers: Iterable[ClipStatistics]) -> Arrays:
+    """What is learnt from each speaker's original and augmented clips. It is nothing in a small gallery."""
+    by_band: dict[Band, list[ClipStatistics]] = {band: [] for band in Band}
+    for clips in speakers:
+        for band, present in by_band.items():
+            if len(rows := np.flatnonzero(clips.bands == band)):
+                present.append(clips[rows[:: len(rows) // _MOST_CLIPS + 1]])
+    adaptation: Arrays = {}
+    for band, present in by_band.items():
+        if len(present) >= FEWEST_SPEAKERS:
+            models = np.stack([enroll(method.subsystems[band], clips) for clips in present])
+            scorer = method.scorer(band, models)
+            adaptation |= nest(band.name, _of_subsystems(scorer, present, len(present)) | _of_backend(scorer, present))
+    return adaptation
 
 
-def _refined(scorer: BandScorer, speakers: Sequence[tuple[ClipStatistics, Array]]) -> Arrays:
-    if len(speakers) < FEWEST_SPEAKERS:
-        return {}
+def scorers(method: Method, models: Array, adaptation: Arrays) -> list[BandScorer]:
+    """Each band's scorer for `models` [2, S], with what `adapt` learnt."""
+    return [_adapted(method.scorer(band, models[band]), section(band.name, adaptation)) for band in Band]
+
+
+def _adapted(scorer: BandScorer, adaptation: Arrays) -> BandScorer:
+    subsystems = (each.adapted(own) if (own := section(each.name, adaptation)) else each for each in scorer.subsystems)
+    corrections: dict[str, Any] = section("backend", adaptation)
+    return BandScorer(tuple(subsystems), replace(scorer.backend, **corrections), scorer.models)
+
+
+def _of_subsystems(scorer: BandScorer, speakers: Sequence[ClipStatistics], size: int) -> Arrays:
     adaptation: Arrays = {}
     for each in scorer.subsystems:
-        adaptation |= nest(each.name, each.adaptation([clips for clips, _ in speakers]))
-    scorer = adapted(scorer, adaptation)
-    every = sum(len(clips) for clips, _ in speakers) // _TESTS + 1
-    terms, labels = [], []
-    for fold in range(FOLDS):
-        models = np.stack([enroll(scorer.subsystems, clips[folds != fold]) for clips, folds in speakers])
-        tests = [clips[folds == fold][fold % every :: every] for clips, folds in speakers]
-        labels.append(np.repeat(np.arange(len(speakers)), [len(rows) for rows in tests]))
-        if len(labels[-1]):
-            raw = replace(scorer, models=models).raw_scores(ClipStatistics.join(tests))
-            terms.append(np.concatenate(list(raw.values()), axis=1))
-    held_out, start = (np.concatenate(terms), np.concatenate(labels)), scorer.backend.weights
-    flat = np.concatenate(list(start.values()))
-    weights = train_weights(*held_out, flat, _REACH * len(speakers) / (len(speakers) + _HALF_TRUST))
-    weights *= stranger_spread(*held_out, flat) / stranger_spread(*held_out, weights)
-    parts = np.split(weights.astype(np.float32), np.cumsum([len(own) for own in start.values()])[:-1])
-    return adaptation | nest("weights", dict(zip(start, parts, strict=True)))
+        adaptation |= nest(each.name, each.adaptation(speakers, size))
+    return adaptation
+
+
+def _of_backend(scorer: BandScorer, speakers: Sequence[ClipStatistics]) -> Arrays:
+    size, rng = len(speakers), np.random.default_rng(0)
+    trials = [clips[rng.permutation(len(clips))[: _TRIALS // size + 1]] for clips in speakers]
+    # The subsystems will not have met a real stranger, so each half is scored with what the other half teaches.
+    halves = [list(range(half, size, 2)) for half in (0, 1)]
+    scores = []
+    for tried, teaching in halves, halves[::-1]:
+        adapted = _adapted(scorer, _of_subsystems(scorer, [speakers[n] for n in teaching], size))
+        scores.append(adapted.scores(ClipStatistics.join([trials[n] for n in tried])))
+    order = halves[0] + halves[1]
+    owners = np.repeat(order, [len(trials[n]) for n in order])
+    clips = ClipStatistics.join([trials[n] for n in order])
+    identifying, verifying = _strangers_positions(scorer, clips, np.concatenate(scores), owners)
+    trust = size / (size + _HALF_TRUST)
+    return {"backend.identifying": correction(identifying, trust), "backend.verifying": correction(verifying, trust)}
+
+
+def _strangers_positions(
+    scorer: BandScorer, clips: ClipStatistics, scores: Array, owners: Array
+) -> tuple[Array, Array]:
+    """The tail positions of each clip's best score against the other speakers, and of all its single scores."""
+    count = len(scorer.models)
+    own = owners[:, None] == np.arange(count)
+    cohort_mean = (np.where(own, 0, scores).sum(1, keepdims=True) - scores) / (count - 2)
+    measures = clips.seconds[:, None], clips.noisiness[:, None], scorer.models["seconds"], count - 2, cohort_mean
+    alone, among_all = (scorer.backend.positions(scores, Quality(size, *measures)) for size in (1, count - 1))
+    mutual = own.T @ among_all / own.sum(0)[:, None]
+    mutual = np.where(np.eye(count), -np.inf, (mutual + mutual.T) / 2)
+    # One person under two names is no stranger. Only two who are each other's nearest are excused, so that a whole
+    # gallery of like voices is not.
+    duplicates = (mutual == mutual.max(0)) & (mutual == mutual.max(1)[:, None]) & (mutual > _SAME_PERSON)
+    rivals = ~own & ~duplicates[owners]
+    return among_all[np.arange(len(scores)), np.where(rivals, scores, -np.inf).argmax(1)], alone[rivals]

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -10,52 +10,64 @@ from typing import Any, Self
 import numpy as np
 
 from earmark.arrays import Array, Arrays, nest, pack, section, unpack
-from earmark.backend import Calibration
+from earmark.backend import Backend, Calibration
 from earmark.data import BACKGROUND
 from earmark.errors import ModelError
 from earmark.features import Band
 from earmark.gaussian import Mixture
+from earmark.methods import METHODS
 from earmark.subsystems.isv import Isv
-from earmark.subsystems.wccn import Wccn
 
-VERSION = 1
+VERSION = 2
 _LARGEST = 50_000_000  # bytes; a real one has about 3 million
 
 
 @dataclass(frozen=True, eq=False)
 class BandParameters:
-    """What a background holds for one band: the UBM and its acoustic classes, ISV, WCCN, and the back ends.
+    """What a background holds for one band: the UBM and its acoustic classes, ISV, WCCN and the back ends.
 
-    `weights` and `calibrations` are by method. A background made without the network has only `builtin`.
+    `within` is the embeddings' within-speaker covariance, and `backends` are by method. A background made without the
+    network has only `builtin`.
     """
 
     ubm: Mixture
     classes: Array
     isv: Isv
-    wccn: Wccn
-    weights: dict[str, Array]
-    calibrations: dict[str, Calibration]
+    within: Array
+    backends: dict[str, Backend]
 
     def arrays(self) -> Arrays:
         """The parameters under their names in the file."""
-        arrays = {"classes": self.classes, "centre": self.isv.centre, "channels": self.isv.basis.astype(np.float16)}
-        arrays |= nest("mixture", _fields(self.ubm)) | nest("metric", _fields(self.wccn))
-        for method, calibration in self.calibrations.items():
-            arrays |= nest(f"calibration.{method}", _fields(calibration))
-        return arrays | nest("weights", self.weights)
+        arrays = nest("ubm", _fields(self.ubm)) | {"classes": self.classes, "within": self.within}
+        arrays |= {"isv.centre": self.isv.centre, "isv.basis": self.isv.basis.astype(np.float16)}
+        for method, backend in self.backends.items():
+            arrays |= nest(f"{method}.weights", backend.weights)
+            arrays |= nest(f"{method}.calibration", _fields(backend.calibration))
+        return arrays
 
     @classmethod
     def of(cls, arrays: Arrays) -> Self:
         """The inverse of `arrays`."""
-        weights = section("weights", arrays)
-        return cls(
-            Mixture(**section("mixture", arrays)),
-            arrays["classes"],
-            Isv(arrays["centre"], arrays["channels"].astype(np.float32)),
-            Wccn(**section("metric", arrays)),
-            weights,
-            {method: Calibration(**section(f"calibration.{method}", arrays)) for method in weights},
-        )
+        backends = {
+            method: Backend(weights, Calibration(**section(f"{method}.calibration", arrays)))
+            for method in METHODS
+            if (weights := section(f"{method}.weights", arrays))
+        }
+        isv = Isv(arrays["isv.centre"], arrays["isv.basis"].astype(np.float32))
+        return cls(Mixture(**section("ubm", arrays)), arrays["classes"], isv, arrays["within"], backends)
+
+    @classmethod
+    def of_format_1(cls, arrays: Arrays, band: Band) -> Self:
+        """The parameters in a file of format 1, with the shipped back ends of the methods that it serves.
+
+        Its own calibration was fitted to scores that are no longer computed. Its class weights still hold.
+        """
+        weights, backends = section("weights", arrays), shipped().bands[band].backends
+        backends = {method: backends[method] for method in weights}
+        own, scale = weights["builtin"][:-1], backends["builtin"].weights["gmm"].mean()
+        backends["builtin"] = replace(backends["builtin"], weights={"gmm": own * scale / own.mean()})
+        isv = Isv(arrays["centre"], arrays["channels"].astype(np.float32))
+        return cls(Mixture(**section("mixture", arrays)), arrays["classes"], isv, arrays["metric.within"], backends)
 
 
 class Background:
@@ -69,7 +81,11 @@ class Background:
             arrays = unpack(data)
             if arrays["version"] > VERSION:
                 raise ModelError(f"{name}: has format {arrays['version']}, from a newer earmark; upgrade earmark")
-            self.bands = tuple(BandParameters.of(section(band.name.lower(), arrays)) for band in Band)
+            sections = {band: section(band.name.lower(), arrays) for band in Band}
+            self.bands: tuple[BandParameters, ...] = tuple(
+                BandParameters.of_format_1(own, band) if arrays["version"] == 1 else BandParameters.of(own)
+                for band, own in sections.items()
+            )
         except ModelError:
             raise
         except Exception as error:  # zipfile and NumPy have a different error for each kind of damage.

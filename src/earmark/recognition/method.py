@@ -26,12 +26,12 @@ from earmark.subsystems.classifier import ClassifierSubsystem
 from earmark.subsystems.embedding import EmbeddingSubsystem
 from earmark.subsystems.gmm import GmmSubsystem
 
-SUBSYSTEMS = {"builtin": ("gmm",), "neural": ("gmm", "embedding"), "fusion": ("gmm", "embedding")}
+SUBSYSTEMS = {"builtin": ("gmm",), "neural": ("embedding",), "fusion": ("gmm", "embedding")}
 """The subsystems whose scores each method fuses. A paper's method has those of `builtin`, and its classifier."""
 
 SEGMENT_SECONDS = 8.0  # the most speech in one row of enrolment statistics
 
-_MODELS = 5  # Raise this when cached models would come out differently, so that galleries rebuild theirs.
+_MODELS = 6  # Raise this when cached models would come out differently, so that galleries rebuild theirs.
 _SAME_NETWORK = 0.9  # the least cosine between a network's embedding of the probe and the background's
 
 load_network = lru_cache(1)(Network)
@@ -60,7 +60,7 @@ class Method:
         fused = "builtin" if classifier else settings.method
         network = _network(background, model) if "embedding" in SUBSYSTEMS[fused] else None
         subsystems = tuple(subsystems_of(fused, band, background.bands[band], network) for band in Band)
-        backends = tuple(backend_of(fused, parameters) for parameters in background.bands)
+        backends = tuple(parameters.backends[fused] for parameters in background.bands)
         front_end = classifier.settings.front_end if classifier else FRONT_END
         parts = _MODELS, background.digest, front_end.vad.__name__, [s.fingerprint for s in subsystems[Band.WIDE]]
         fingerprint = hashlib.sha256(repr(parts).encode()).hexdigest()
@@ -100,14 +100,8 @@ def subsystems_of(
 ) -> tuple[Subsystem, ...]:
     """The subsystems that `builtin`, `neural` or `fusion` has in one band."""
     available: list[Subsystem] = [GmmSubsystem(band, parameters.ubm, parameters.classes, parameters.isv)]
-    available += [EmbeddingSubsystem(network, parameters.wccn)] if network else []
+    available += [EmbeddingSubsystem.of(network, parameters.within)] if network else []
     return tuple(each for each in available if each.name in SUBSYSTEMS[method])
-
-
-def backend_of(method: str, parameters: BandParameters) -> Backend:
-    """The back end that `builtin`, `neural` or `fusion` has in one band."""
-    weights = {"gmm": parameters.weights[method][:-1], "embedding": parameters.weights[method][-1:]}
-    return Backend({name: weights[name] for name in SUBSYSTEMS[method]}, parameters.calibrations[method])
 
 
 def checked(background: Background) -> Background:

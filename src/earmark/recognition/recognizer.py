@@ -10,13 +10,13 @@ from earmark.arrays import Array, unit
 from earmark.backend import Decision
 from earmark.features import Band, Clip, FrontEnd
 from earmark.recognition.method import Method
-from earmark.recognition.rescorer import Umpire
 from earmark.recognition.scoring import BandScorer
 from earmark.recognition.speech import SpeechStatistics, Window
-from earmark.subsystems import Subsystem, extract
+from earmark.subsystems import ClipStatistics, Subsystem, extract
 
 _WHOLE_SECONDS = 6.5  # Up to this much speech is analysed at once.
 _WINDOW_SECONDS = 3.0  # Longer speech is analysed in windows of this much.
+_CROSS_BAND_SHARE, _CROSS_BAND_FLOOR = 0.6, 0.15  # of the best wideband speaker's cosine, and as a cosine
 _LEAST_WIDEBAND = 5  # With fewer seconds of wideband enrolment, and mostly telephone audio, a speaker is narrowband.
 
 
@@ -32,7 +32,6 @@ class Recognizer:
     names: list[str]
     scorers: Sequence[BandScorer]
     classifier: Subsystem | None = None
-    rescorer: Umpire | None = None
     note: str | None = None
 
     @property
@@ -56,8 +55,10 @@ class Recognizer:
     def extract(self, clip: Clip) -> SpeechStatistics:
         """The statistics of a clip that has some speech, and at most several seconds of it."""
         ranking = [self.classifier] if self.classifier else []
-        bands = {min(clip.band, Band(band)) for band in (self.bands.min(), self.bands.max())}
-        rows = {band: extract([*self.scorers[band].subsystems, *ranking], [clip], band) for band in bands}
+        band = min(clip.band, Band(self.bands.max()))
+        rows = {band: extract([*self.scorers[band].subsystems, *ranking], [clip], band)}
+        if band > self.bands.min() and self._may_be_a_caller(rows[band]):
+            rows[Band.NARROW] = extract([*self.scorers[Band.NARROW].subsystems, *ranking], [clip], Band.NARROW)
         return SpeechStatistics(rows, clip.speech_seconds)
 
     def windows(self, clips: Iterable[Clip]) -> Iterator[Window]:
@@ -88,3 +89,15 @@ class Recognizer:
                 values[:, contenders] = np.array([own.scores, own.rates, own.log_odds])[:, contenders]
         decision = Decision(*values)
         return decision if ranking is None else replace(decision, scores=ranking)
+
+    def _may_be_a_caller(self, wideband: ClipStatistics) -> bool:
+        """Whether wideband speech could be from someone enrolled only by telephone.
+
+        Comparing it with them properly means analysing it again, which would double the cost of every clip.
+        """
+        for narrow, wide in zip(*(scorer.everyone for scorer in self.scorers), strict=True):
+            if narrow.crosses_bands:
+                caller = narrow.approximate_scores(wideband)[self.bands == Band.NARROW].max()
+                rival = wide.approximate_scores(wideband)[self.bands == Band.WIDE].max()
+                return bool(caller >= max(_CROSS_BAND_FLOOR, _CROSS_BAND_SHARE * rival))
+        return True

@@ -25,10 +25,15 @@ def enroll(subsystems: Sequence[Subsystem], statistics: ClipStatistics) -> Array
     """The model of the speaker of these clips, which are of one band. With no clips, it is all zeros."""
     model = np.zeros((), model_type(subsystems))
     if len(statistics):
-        model["seconds"] = statistics.by_condition().seconds[0]
+        model["seconds"] = statistics.condition_weights[0] @ statistics.seconds
         for each in subsystems:
             model[each.name] = each.enroll(statistics)
     return model
+
+
+def raw_scores(subsystems: Sequence[Subsystem], statistics: ClipStatistics) -> dict[str, Array]:
+    """Each subsystem's uncalibrated scores [N, M, S] against the models that it holds."""
+    return {each.name: each.score(statistics) for each in subsystems}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +48,14 @@ class BandScorer:
         """The subsystems, holding the models of `speakers`."""
         return [each.with_models(self.models[each.name][speakers]) for each in self.subsystems]
 
-    def raw_scores(self, statistics: ClipStatistics) -> dict[str, Array]:
-        """Each subsystem's uncalibrated scores [N, M, S] against everyone."""
-        return _raw_scores(self._everyone, statistics)
+    @cached_property
+    def everyone(self) -> list[Subsystem]:
+        """The subsystems, holding all the models."""
+        return self.enrolled(slice(None))
+
+    def scores(self, statistics: ClipStatistics) -> Array:
+        """The fused scores [N, S] against everyone, before calibration."""
+        return self._fused(self.everyone, slice(None), statistics)
 
     def decide(
         self,
@@ -54,7 +64,6 @@ class BandScorer:
         size: int,
         favourite: int | None = None,
         without: int | None = None,
-        same_channel: bool = True,
     ) -> Decision:
         """The decision on one clip among `size` speakers, of whom this band scores the mask `contenders`.
 
@@ -62,25 +71,28 @@ class BandScorer:
         as if they were not enrolled.
         """
         scores = np.full(len(self.models), -np.inf)
-        scores[self._cohort] = self.backend.fuse(_raw_scores(self._cohort_subsystems, statistics))[0]
+        scores[self._cohort] = self._fused(self._cohort_subsystems, self._cohort, statistics)[0]
         if len(self._present) > EXHAUSTIVE:
             shortlist = self._shortlist(statistics, contenders, favourite)
-            scores[shortlist] = self.backend.fuse(_raw_scores(self.enrolled(shortlist), statistics))[0]
+            scores[shortlist] = self._fused(self.enrolled(shortlist), shortlist, statistics)[0]
         contending = np.where(contenders, scores, -np.inf)
         best = int(contending.argmax()) if favourite is None else favourite
+        cohort = scores[self._cohort[(self._cohort != best) & (self._cohort != without)]]
         quality = Quality(
             size=size,
             seconds=float(statistics.seconds[0]),
             noisiness=float(statistics.noisiness[0]),
             enrolled_seconds=float(self.models["seconds"][best]),
-            channel_similarity=same_channel
-            * sum(each.channel_similarity(statistics).item() for each in self.enrolled([best])),
-            cohort=scores[self._cohort[(self._cohort != best) & (self._cohort != without)]],
+            cohort_size=len(cohort),
+            cohort_mean=cohort.sum() / max(len(cohort), 1),
         )
         return self.backend.decide(contending, quality)
 
+    def _fused(self, subsystems: Sequence[Subsystem], speakers: Array | slice, statistics: ClipStatistics) -> Array:
+        return self.backend.fuse(raw_scores(subsystems, statistics), self.models["seconds"][speakers])
+
     def _shortlist(self, statistics: ClipStatistics, contenders: Array, favourite: int | None) -> Array:
-        cheapest = min(self._everyone, key=lambda each: each.statistics_type.itemsize)
+        cheapest = min(self.everyone, key=lambda each: each.statistics_type.itemsize)
         approximate = np.where(contenders, cheapest.approximate_scores(statistics), -np.inf)
         shortlist = np.argpartition(-approximate, _SHORTLIST)[:_SHORTLIST]
         return shortlist if favourite is None else np.append(shortlist, favourite)
@@ -97,11 +109,3 @@ class BandScorer:
     @cached_property
     def _cohort_subsystems(self) -> list[Subsystem]:
         return self.enrolled(self._cohort)
-
-    @cached_property
-    def _everyone(self) -> list[Subsystem]:
-        return self.enrolled(slice(None))
-
-
-def _raw_scores(subsystems: Sequence[Subsystem], statistics: ClipStatistics) -> dict[str, Array]:
-    return {each.name: each.score(statistics) for each in subsystems}

@@ -11,7 +11,7 @@ from earmark.subsystems import ClipStatistics
 class SpeechStatistics:
     """One row of statistics for each band in which `seconds` of speech were analysed. They add.
 
-    Wideband speech is in both bands when the gallery has someone who was enrolled only by telephone.
+    Wideband speech is in both bands when it could be from someone who was enrolled only by telephone.
     """
 
     bands: Mapping[Band, ClipStatistics]

@@ -7,13 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from earmark.arrays import Array, Arrays, nest, pack, section, unpack
+from earmark.arrays import Array, Arrays, pack, unpack
 from earmark.corpus import Recording
-from earmark.features import Band
-from earmark.methods.classifier import folds
 from earmark.parallel import Pool, one_blas_thread
-from earmark.recognition import rescorer
-from earmark.recognition.adaptation import FEWEST_SPEAKERS, adapt, adapted
+from earmark.recognition.adaptation import FEWEST_SPEAKERS, MOST_SPEAKERS, adapt, scorers
 from earmark.recognition.augmentation import augmented
 from earmark.recognition.method import Method
 from earmark.recognition.model_table import ModelTable
@@ -25,7 +22,6 @@ ORIGINAL, AUGMENTED = "original", "augmented"
 """The two kinds of statistics that are kept for each recording."""
 
 _GROWTH = 1.15  # Adaptation is redone when the gallery has grown by this factor, so that adding stays cheap.
-_ADAPTING_SPEAKERS, _ADAPTING_ROWS = 200, 80  # the most speakers, and the most rows of each, that adaptation reads
 _BATCH = 100  # speakers whose statistics are in memory at once
 
 
@@ -75,7 +71,7 @@ class Trainer:
             for speaker in stamps.keys() - set(self.recordings):
                 del self.cache[f"model/{speaker}"], stamps[speaker]
             self.cache["stamps"] = np.array(sorted(stamps.items()), "<i8").tobytes()
-            self._refit(list(self.recordings), changed if grown else ())
+            self._refit(list(self.recordings), grown)
 
     def statistics(self, speaker: int, *kinds: str) -> tuple[ClipStatistics, Array]:
         """A speaker's statistics of `kinds`, and for each row the position of its recording among theirs."""
@@ -86,8 +82,7 @@ class Trainer:
 
     def scorers(self, models: Array) -> list[BandScorer]:
         """The adapted scorer of each band, for `models` [2, S]."""
-        adaptation = self._arrays("adaptation")
-        return [adapted(self.method.scorer(band, models[band]), section(band.name, adaptation)) for band in Band]
+        return scorers(self.method, models, self._arrays("adaptation"))
 
     def recognizer(self, names: Mapping[int, str], table: ModelTable | None = None) -> Recognizer:
         """The recogniser of the speakers, whose `names` are by id. `table` saves reading models that it has."""
@@ -99,8 +94,7 @@ class Trainer:
         )
         classifier = self.method.classifier if names else None
         classifier = classifier and classifier.trained(self._arrays("classifier"), len(names))
-        second_pass = rescorer.Umpire(own, self.method.name) if (own := self._arrays("rescorer")) else None
-        return Recognizer(self.method, list(names.values()), self.scorers(models), classifier, second_pass)
+        return Recognizer(self.method, list(names.values()), self.scorers(models), classifier)
 
     def _extract(self, speakers: Sequence[int]) -> None:
         missing = {
@@ -125,45 +119,22 @@ class Trainer:
                 self.cache[f"model/{speaker}"] = models.tobytes()
                 yield
 
-    def _refit(self, speakers: list[int], grown: Sequence[int]) -> None:
+    def _refit(self, speakers: list[int], grown: bool) -> None:
         """Everything that is pooled over speakers."""
         size = sum(len(self.recordings[speaker]) for speaker in speakers)
-        if due := not grown or size >= _GROWTH * self._arrays("adaptation")["recordings"]:
+        if not grown or size >= _GROWTH * self._arrays("adaptation")["recordings"]:
             self.cache["adaptation"] = pack(self._adaptation(speakers) | {"recordings": np.array(size)})
-        if self.method.name not in rescorer.SAY or len(speakers) not in rescorer.SIZES:
-            self.cache["rescorer"] = pack({})
-        elif due or not (earlier := self._arrays("rescorer")):
-            own = (self.statistics(speaker, ORIGINAL)[0] for speaker in speakers)
-            wide, noisiest = np.median([(s.bands.mean(), s.noisiness.max()) for s in own], axis=0)
-            self.cache["rescorer"] = pack(
-                rescorer.train(self._audio(speakers), bool(wide > 0.5), noisiest + 0.2, self.pool)
-            )
-        else:
-            self.cache["rescorer"] = pack(rescorer.extend(earlier, self._audio(grown), self.pool))
-        classifier, audio = self.method.classifier, self._audio(speakers)
-        self.cache["classifier"] = pack(
-            classifier.train(list(audio.values()), self.pool) if classifier and audio else {}
-        )
+        parameters: Arrays = {}
+        if self.method.classifier and speakers:
+            audio = [list(self.recordings[speaker].values()) for speaker in speakers]
+            parameters = self.method.classifier.train(audio, self.pool)
+        self.cache["classifier"] = pack(parameters)
 
     def _adaptation(self, speakers: list[int]) -> Arrays:
         if len(speakers) < FEWEST_SPEAKERS:
             return {}
-        by_band: dict[Band, list[tuple[ClipStatistics, Array]]] = {band: [] for band in Band}
-        for n in np.unique(np.linspace(0, len(speakers) - 1, _ADAPTING_SPEAKERS).round().astype(int)):
-            statistics, origins = self.statistics(speakers[n], ORIGINAL, AUGMENTED)
-            fold = np.array(folds(list(self.recordings[speakers[n]].values())))[origins]
-            for band, own in by_band.items():
-                rows = np.flatnonzero(statistics.bands == band)
-                rows = rows[:: len(rows) // _ADAPTING_ROWS + 1]
-                own.append((statistics[rows], fold[rows]))
-        nobody = np.empty(0, self.method.model_type)
-        arrays: Arrays = {}
-        for band, own in by_band.items():
-            arrays |= nest(band.name, adapt(self.method.scorer(band, nobody), own))
-        return arrays
-
-    def _audio(self, speakers: Iterable[int]) -> dict[int, list[Recording]]:
-        return {speaker: list(self.recordings[speaker].values()) for speaker in speakers}
+        sample = np.unique(np.linspace(0, len(speakers) - 1, MOST_SPEAKERS).round().astype(int))
+        return adapt(self.method, (self.statistics(speakers[n], ORIGINAL, AUGMENTED)[0] for n in sample))
 
     def _stamps(self) -> dict[int, int]:
         """By speaker, a random number that is replaced whenever their model is."""

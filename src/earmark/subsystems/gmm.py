@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from earmark.arrays import Array, unit
+from earmark.arrays import Array
 from earmark.features import Band, Clip
 from earmark.features.front_end import narrowband
 from earmark.gaussian import Mixture, Statistics, expand
@@ -21,30 +21,26 @@ from earmark.mce import softmax
 from earmark.methods.classifier import Trace
 from earmark.methods.feature_sets import NARROW, WIDE
 from earmark.subsystems.interface import Subsystem
-from earmark.subsystems.isv import RANK, Isv
+from earmark.subsystems.isv import Isv
 from earmark.subsystems.statistics import ClipStatistics
 
 COMPONENTS, DIMENSIONS, CLASSES = 128, 48, 32
 FEATURES = {Band.NARROW: NARROW, Band.WIDE: WIDE}
 
-STATISTICS = np.dtype(
-    [("channel", "f4", RANK), ("counts", "f4", COMPONENTS), ("offsets", "f4", (COMPONENTS, DIMENSIONS))]
-)
-"""Baum-Welch statistics as `isv` defines them, and the channel's factors times the clip's duration."""
+STATISTICS = np.dtype([("counts", "f4", COMPONENTS), ("offsets", "f4", (COMPONENTS, DIMENSIONS))])
+"""Baum-Welch statistics, as `isv` defines them."""
 
-MODEL = np.dtype(
-    [
-        ("channel", "<f4", RANK),
-        ("energy", "<f4", (2, COMPONENTS)),  # each component's squared length in `means`
-        ("means", "i1", (2, COMPONENTS, DIMENSIONS)),  # Scores are cosines, so the scale need not be kept.
-    ]
-)
-"""A speaker's mean offsets for clean and for noisy speech, and the direction of their enrolment's channel."""
+MODEL = np.dtype([("energy", "<f4", (2, COMPONENTS)), ("means", "i1", (2, COMPONENTS, DIMENSIONS))])
+"""A speaker's mean offsets for clean and for noisy speech, and each component's squared length in them.
+
+Scores are cosines, so the offsets can be kept in 8 bits without their scale.
+"""
 
 _ACOUSTIC_SCALE = 0.5  # Softer posteriors move less under noise.
 _RELEVANCE = 8.0  # of MAP adaptation
 _SATURATION = 4.0  # Beyond this many frames, a component's weight in the cosine stops growing.
-_SCALE = 20.0  # This brings the cosine near the spread of the embedding's normalised score.
+_SCALE = 20.0  # This gives strangers' scores a spread of about 1.
+_NOISY_SHARE = 0.15, 0.85  # the noisy model's share of a score, for a clean clip and for a very noisy one
 _BUSIEST = 32  # components that an approximate score uses
 
 
@@ -84,20 +80,19 @@ class GmmSubsystem(Subsystem):
             moments = Statistics(self._posteriors(frames).T @ frames)
             record["counts"] = moments.zeroth
             record["offsets"] = (moments.first - moments.zeroth[:, None] * self.ubm.means) / self.ubm.variances**0.5
-        return self.compensated(records, np.array([clip.speech_seconds for clip in clips], np.float32))
-
-    def compensated(self, records: Array, seconds: Array) -> Array:
-        """Raw statistics [N], with the channel moved from their offsets to their `channel`. Works in place."""
-        if self.isv:
-            records["offsets"], factors = self.isv.compensate(records["counts"], records["offsets"])
-            records["channel"] = factors * seconds[:, None]
+        self.compensate(records)
         return records
+
+    def compensate(self, records: Array) -> None:
+        """Take the channel out of raw statistics [N], in place."""
+        if self.isv:
+            records["offsets"] = self.isv.compensate(records["counts"], records["offsets"])
 
     def enroll(self, statistics: ClipStatistics) -> Array:
         sums, model = statistics.by_condition().records[self.name], np.zeros((), MODEL)
         means = sums["offsets"] / (sums["counts"][..., None] + _RELEVANCE)
         means = np.round(127 * means / np.abs(means).max((1, 2), keepdims=True))
-        model["channel"], model["energy"], model["means"] = unit(sums["channel"][0]), (means**2).sum(2), means
+        model["energy"], model["means"] = (means**2).sum(2), means
         return model
 
     def with_models(self, models: Array) -> Self:
@@ -120,9 +115,6 @@ class GmmSubsystem(Subsystem):
             products += self._compact_means[condition, component].astype(np.float32) @ offset
         energies = (weights * own["counts"][busiest]) @ self._energy[busiest, condition::2]
         return np.asarray(products / np.sqrt(energies + 1e-9))
-
-    def channel_similarity(self, statistics: ClipStatistics) -> Array:
-        return np.asarray(unit(statistics.records[self.name]["channel"]) @ self.models["channel"].T)
 
     def trace(self, clip: Clip, part: ClipStatistics, whole: ClipStatistics, weights: Array) -> tuple[Array, Trace]:
         """The score is linear in the frames' offsets, so each frame has an exact share.
@@ -158,7 +150,7 @@ class GmmSubsystem(Subsystem):
         clips = (np.square(own["offsets"]).sum(2) * weights / (own["counts"] + 1e-3)).sum(1)
         models = ((weights * own["counts"]) @ self._energy).reshape(len(statistics), -1, 2)
         lengths = np.sqrt(clips[:, None, None] * models + 1e-9)
-        return np.asarray(_SCALE * statistics.condition_shares[:, None] / lengths)
+        return np.asarray(_SCALE * statistics.condition_shares(*_NOISY_SHARE)[:, None] / lengths)
 
     @cached_property
     def _means(self) -> Array:

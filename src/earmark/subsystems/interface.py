@@ -23,6 +23,9 @@ class Subsystem(ABC):
     name: ClassVar[str]
     """The subsystem's field in the statistics and in a speaker's model, and the key of its fusion weights."""
 
+    crosses_bands: ClassVar[bool] = False
+    """Whether wideband statistics give a rough score against a narrowband model."""
+
     @property
     @abstractmethod
     def title(self) -> str:
@@ -74,12 +77,8 @@ class Subsystem(ABC):
         """Scores [S] for one clip that are good enough to pick a shortlist, and may cost less than `score`."""
         return np.asarray(self.score(statistics)[0].sum(0))
 
-    def channel_similarity(self, statistics: ClipStatistics) -> Array:
-        """[N, S]: how alike the room and microphone of each clip and each enrolment are. Zero if it cannot tell."""
-        return np.zeros((len(statistics), 1), np.float32)
-
-    def adaptation(self, speakers: Sequence[ClipStatistics]) -> Arrays:
-        """What it learns from the clips of all the speakers of a large gallery, for `adapted`."""
+    def adaptation(self, speakers: Sequence[ClipStatistics], size: int) -> Arrays:
+        """What it learns, for `adapted`, from the clips of some `speakers` of a large gallery of `size`."""
         return {}
 
     def adapted(self, adaptation: Arrays) -> Self:

@@ -29,12 +29,12 @@ class Isv:
     centre: Array
     basis: Array
 
-    def compensate(self, counts: Array, offsets: Array) -> tuple[Array, Array]:
-        """The offsets without the channel, and the posterior mean [N, K] of the channel's factors."""
+    def compensate(self, counts: Array, offsets: Array) -> Array:
+        """The offsets without the channel, whose factors are taken at their posterior mean."""
         offsets = offsets - counts[..., None] * self.centre
         factors = np.linalg.solve(self._precision(counts), self._project(offsets))[..., 0]
         offsets -= counts[..., None] * (factors @ self._flat.T).reshape(offsets.shape)
-        return offsets, factors
+        return np.asarray(offsets)
 
     @classmethod
     def train(cls, speakers: Iterable[tuple[Array, Array]], clips: int) -> Self:

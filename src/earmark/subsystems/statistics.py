@@ -69,20 +69,23 @@ class ClipStatistics:
         """The clips of one band."""
         return self[self.bands == band]
 
-    def by_condition(self) -> Self:
-        """Two rows from one speaker's clips: a sum for their clean model, and one for their noisy model.
+    @property
+    def condition_weights(self) -> Array:
+        """[2, N]: how much each of a speaker's clips counts in their clean model, and in their noisy one.
 
         Each clip counts by how well it fits the condition. A condition that no clip fits takes them all.
         """
         weights = np.stack([1 - self.noisiness, self.noisiness]) ** 2 + 0.01
-        weights /= weights.max(1, keepdims=True)
-        return type(self)(weights @ self.values.astype(np.float32, copy=False), self.layout)
+        return np.asarray(weights / weights.max(1, keepdims=True))
 
-    @property
-    def condition_shares(self) -> Array:
-        """[N, 2]: how far each clip is scored by a speaker's clean model, and how far by their noisy one."""
-        noisy = 0.15 + 0.7 * self.noisiness
+    def condition_shares(self, least: float, most: float) -> Array:
+        """[N, 2]: how far each clip is scored by a clean model and by a noisy one, whose share is `least` to `most`."""
+        noisy = least + (most - least) * self.noisiness
         return np.stack([1 - noisy, noisy], axis=-1)
+
+    def by_condition(self) -> Self:
+        """Two rows from one speaker's clips: the sum for their clean model, and the sum for their noisy one."""
+        return type(self)(self.condition_weights @ self.values.astype(np.float32, copy=False), self.layout)
 
     def total(self) -> Self:
         """One row that stands for all the clips together. They must be of one band."""

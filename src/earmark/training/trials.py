@@ -1,6 +1,6 @@
 """Background speakers enrolled and tested as a user's would be, for setting weights and thresholds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,93 +8,122 @@ import numpy as np
 
 from earmark.arrays import Array
 from earmark.backend import Quality
-from earmark.recognition.scoring import enroll
+from earmark.backend.backend import fuse
+from earmark.backend.fitting import Decisions
+from earmark.recognition.scoring import enroll, raw_scores
 from earmark.subsystems import ClipStatistics, Subsystem
-from earmark.training.examples import PLAIN, ROOM, ROOM_SIZE
+from earmark.training.examples import ROOM_SIZE, Condition
 
-_SIZES = 1, 2, 3, 5, 10, 25, 60, 200
-_DRAWS = 25, 125  # decisions for each speaker: in a shared room, and otherwise
-_BEST = 3
+_SIZES = 1, 2, 3, 5, 10, 25, 60, 120
+_BEST = 3  # scores that are kept of each decision
+_VERIFYING = 0.15  # the share of decisions that test one claim
+_ENROLLING = 4  # recordings, at most
+_SAME_PERSON = 0.8  # Two labels are one person if they score this share of what a speaker scores against themself.
+_BLOCK = 256  # clips that are scored at once
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """N clips against S profiles. `truth` is a clip's own profile; it is a fair test of it only if `unheard`."""
+    """The `raw` scores of N clips against S models, by subsystem.
 
-    terms: Array
-    truth: Array
+    `own` is the number of each clip's own model. A clip is a fair test of that model only if it is `unheard`, and the
+    best test if it is from an `other_day`. `peers` [S, S] says which speakers could meet in one gallery.
+    """
+
+    raw: Mapping[str, Array]
+    own: Array
     unheard: Array
     other_day: Array
+    peers: Array
     seconds: Array
     noisiness: Array
-    likeness: Array
-    enrolled: Array
-    rooms: Array | None
+    enrolled_seconds: Array
 
     @classmethod
-    def of(cls, evidence: ClipStatistics, labels: Array, subsystems: Sequence[Subsystem], shared_room: bool) -> Self:
-        """With `shared_room`, enrolment and tests all pass through the speaker's room."""
-        usable = labels["whole"] & (labels["role"] == (ROOM if shared_room else PLAIN))
-        speakers = np.unique(labels["speaker"][usable])
-        records, tests, facts = [], [], []
-        for column, speaker in enumerate(speakers):
-            rows = np.flatnonzero((labels["speaker"] == speaker) & ((labels["role"] == ROOM) | (not shared_room)))
-            own, heard = labels[rows], _enrolling(labels[rows], usable[rows])
-            records.append(enroll(subsystems, evidence[rows[heard & usable[rows]]]))
-            other_day = ~np.isin(own["session"], own["session"][heard])
+    def of(
+        cls, clips: ClipStatistics, labels: Array, subsystems: Sequence[Subsystem], shared_room: bool
+    ) -> Self | None:
+        """The trials among clips of one band, if there are any. With `shared_room`, all pass through one room."""
+        usable = (labels["condition"] == Condition.SHARED_ROOM) == shared_room
+        enrolling = usable & (shared_room | (labels["condition"] <= Condition.AUGMENTED))
+        speakers, first = np.unique(labels["speaker"][enrolling], return_index=True)
+        if len(speakers) < 2:
+            return None
+        models, tests, facts = [], [], []
+        for number, speaker in enumerate(speakers):
+            rows = np.flatnonzero(usable & (labels["speaker"] == speaker))
+            heard = _enrolling(labels[rows], enrolling[rows])
+            models.append(enroll(subsystems, clips[rows[heard & enrolling[rows]]]))
+            other_day = ~np.isin(labels["session"][rows], labels["session"][rows[heard]])
             # A speaker with one recording can still be a stranger to the others.
-            chosen = np.flatnonzero(heard if heard.all() else other_day if other_day.any() else ~heard)
-            tests.append(evidence.values[rows[chosen]])
-            if len(whole := rows[chosen][usable[rows[chosen]]]) > 1:  # joined, they stand for a long recording
-                tests.append(evidence[whole].total().values.astype(np.float16))
-            facts += [(column, not heard.all(), other_day.any())] * (len(chosen) + (len(whole) > 1))
-        models, clips = np.stack(records), ClipStatistics(np.concatenate(tests), evidence.layout)
-        enrolled = [each.with_models(models[each.name]) for each in subsystems]
-        blocks = [clips[n : n + 256] for n in range(0, len(clips), 256)]
-        terms = np.concatenate([np.concatenate([s.score(b) for s in enrolled], 1, dtype="f2") for b in blocks])
-        truth, unheard, days = np.array(facts).T
-        likeness = np.concatenate([sum(s.channel_similarity(b) for s in enrolled) for b in blocks])
-        rooms = speakers // ROOM_SIZE if shared_room else None
-        facts_of_clips = clips.seconds.astype(float), clips.noisiness.astype(float), likeness
-        return cls(terms, truth, unheard > 0, days > 0, *facts_of_clips, models["seconds"], rooms)
+            tested = rows[heard if heard.all() else other_day if other_day.any() else ~heard]
+            tests.append(clips[tested])
+            if len(clean := tested[enrolling[tested]]) > 1:  # Joined, they stand for a long recording.
+                tests.append(clips[clean].total())
+            facts += [(number, not heard.all(), other_day.any())] * (len(tested) + (len(clean) > 1))
+        enrolled, tried = np.stack(models), ClipStatistics.join(tests)
+        holding = [each.with_models(enrolled[each.name]) for each in subsystems]
+        blocks = (raw_scores(holding, tried[start : start + _BLOCK]) for start in range(0, len(tried), _BLOCK))
+        compact = [{name: scores.astype(np.float16) for name, scores in block.items()} for block in blocks]
+        raw = {each.name: np.concatenate([block[each.name] for block in compact]) for each in subsystems}
+        # A gallery's speakers share a corpus or a language, as a user's do.
+        places = speakers // ROOM_SIZE if shared_room else labels["domain"][enrolling][first]
+        own, unheard, other_day = np.array(facts).T
+        peers = (places[:, None] == places) & ~np.eye(len(places), dtype=bool)
+        return cls(raw, own, unheard > 0, other_day > 0, peers, tried.seconds, tried.noisiness, enrolled["seconds"])
 
-    def decisions(self, weights: Array, twins: Array, rng: np.random.Generator) -> Iterator[tuple[Array, Array, int]]:
-        """(circumstances, best scores, which is right) for galleries with and without each clip's speaker."""
-        for own in np.unique(self.truth):
-            rivals = np.flatnonzero(~twins[own] & (True if self.rooms is None else self.rooms == self.rooms[own]))
-            # Each speaker counts alike, however many clips they have.
-            for n in rng.choice(np.flatnonzero(self.truth == own), _DRAWS[self.rooms is None] * bool(len(rivals))):
-                scores = weights @ self.terms[n].astype(np.float32)
-                # Neighbours in the list share a corpus, as a user's speakers share a language and a microphone.
-                nearest = rivals[np.argsort(np.abs(rivals - own) * rng.uniform(1, 5, len(rivals)))]
-                members = rng.permutation(nearest[: rng.choice(_SIZES)])
-                if self.unheard[n] and rng.random() < 0.4:
-                    members[0] = own
-                contenders = members[:1] if rng.random() < 0.1 else members  # one alone is a verification
-                ranked = contenders[np.argsort(-scores[contenders])]
-                facts = Quality(
-                    size=len(ranked),
-                    seconds=float(self.seconds[n]),
-                    noisiness=float(self.noisiness[n]),
-                    enrolled_seconds=self.enrolled[ranked[0]],
-                    channel_similarity=self.likeness[n, ranked[0]],
-                    cohort=scores[members[members != ranked[0]]],
-                ).terms()
-                best = np.append(scores[ranked], [-np.inf] * _BEST)[:_BEST]
-                yield facts, best, int(np.argmax(ranked == own)) if own in ranked else -1
+    def scores(self, weights: Mapping[str, Array]) -> Array:
+        """The fused scores [N, S] under `weights`."""
+        blocks = (slice(start, start + _BLOCK) for start in range(0, len(self.own), _BLOCK))
+        raws = ({name: self.raw[name][rows].astype(np.float32) for name in weights} for rows in blocks)
+        return np.concatenate([fuse(weights, raw, self.enrolled_seconds) for raw in raws])
 
-    def twins(self, weights: Array) -> Array:
-        """[S, S]: labels that seem to be one person, who must not count as a stranger to themself."""
-        members = (self.truth == np.arange(len(self.enrolled))[:, None]).astype(np.float32)
-        means = members @ np.array([weights @ terms.astype(np.float32) for terms in self.terms])
-        means /= np.maximum(members.sum(1, keepdims=True), 1)
-        own = np.median(means.diagonal()[np.unique(self.truth[self.unheard])])
-        return np.asarray(((means + means.T) / 2 > 0.7 * own) | np.eye(len(means), dtype=bool))
+    def rivals(self, scores: Array) -> Array:
+        """[N, S]: whom each clip is a stranger to. Labels that `scores` take for one person are not strangers."""
+        members = self.own == np.arange(len(self.peers))[:, None]
+        means = members @ scores / members.sum(1, keepdims=True)
+        if not self.unheard.any():
+            return np.asarray(self.peers[self.own])
+        typical = np.median(means.diagonal()[np.unique(self.own[self.unheard])])
+        return np.asarray((self.peers & ((means + means.T) / 2 < _SAME_PERSON * typical))[self.own])
+
+    def decisions(self, scores: Array, rivals: Array, rng: np.random.Generator) -> Iterator[Decisions]:
+        """Each clip against a random gallery of each size, without its speaker and, if that is fair, with them."""
+        shuffled = np.argsort(np.where(rivals, rng.random(rivals.shape, np.float32), 2), axis=1)
+        for size in _SIZES:
+            possible = rivals.sum(1) >= size
+            for clips, as_member in (np.flatnonzero(possible), False), (np.flatnonzero(possible & self.unheard), True):
+                if not len(clips):
+                    continue
+                gallery = shuffled[clips, :size]
+                if as_member:
+                    gallery[:, 0] = self.own[clips]
+                yield self._decided(clips, gallery, np.take_along_axis(scores[clips], gallery, 1), as_member, rng)
+
+    def _decided(
+        self, clips: Array, gallery: Array, scores: Array, as_member: bool, rng: np.random.Generator
+    ) -> Decisions:
+        """`gallery` [N, size] holds each clip's speakers, of whom the first is the one claimed, or the true one."""
+        size, verifying = gallery.shape[1], rng.random(len(clips)) < _VERIFYING
+        contending = np.where(verifying[:, None] & (np.arange(size) > 0), -np.inf, scores)
+        order = np.argsort(-contending, axis=1)
+        best = np.pad(np.take_along_axis(contending, order, 1), [(0, 0), (0, _BEST)], constant_values=-np.inf)[
+            :, :_BEST
+        ]
+        quality = Quality(
+            size=np.where(verifying, 1, size),
+            seconds=self.seconds[clips],
+            noisiness=self.noisiness[clips],
+            enrolled_seconds=self.enrolled_seconds[gallery[np.arange(len(clips)), order[:, 0]]],
+            cohort_size=size - 1,
+            cohort_mean=(scores.sum(1) - best[:, 0]) / max(size - 1, 1),
+        )
+        return Decisions(quality.terms(), best, order.argmin(1) if as_member else np.full(len(clips), -1))
 
 
 def _enrolling(labels: Array, usable: Array) -> Array:
-    """Which of a speaker's clips come from the recordings that enrol: up to five of the first session."""
+    """Which of a speaker's clips come from the recordings that enrol. Every fourth speaker enrols from only one."""
     first = labels["session"] == labels["session"][usable][0]
     recordings = np.unique(labels["recording"][first & usable])
-    count = (len(recordings) + 1) // 2 if first.all() else len(recordings)
-    return np.isin(labels["recording"], recordings[: min(count, 5 if labels["speaker"][0] % 4 else 1)])
+    count = max(1, len(recordings) - first.all())  # With one session, a recording is left to test with.
+    return np.isin(labels["recording"], recordings[: min(count, _ENROLLING if labels["speaker"][0] % 4 else 1)])
