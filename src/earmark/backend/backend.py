@@ -59,8 +59,11 @@ def enrolment_gain(seconds: Array) -> Array:
 
 
 def correction(positions: Array, trust: float) -> Array:
-    """The factor and shift that move strangers' observed `positions` to where they belong, `trust` of the way."""
-    expected = tail_position(_FITTED_RATES)
-    observed = expected + trust * (np.quantile(positions, 1 - _FITTED_RATES) - expected)
+    """The factor and shift that move strangers' observed `positions` to where they belong.
+
+    It raises the threshold all the way, and lowers it only `trust` of the way, because a wrong name is the worse error.
+    """
+    expected, observed = tail_position(_FITTED_RATES), np.quantile(positions, 1 - _FITTED_RATES)
+    observed = np.maximum(observed, expected + trust * (observed - expected))
     factor = (expected[1] - expected[0]) / (observed[1] - observed[0])
     return np.array([factor, expected[1] - factor * observed[1]])
