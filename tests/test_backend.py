@@ -39,7 +39,7 @@ def test_a_correction_brings_strangers_to_the_rates_asked_for(rng):
     factor, shift = correction(positions, trust=1)
     for rate in 0.002, 0.01, 0.1:
         assert (tail_rate(factor * positions + shift) <= rate).mean() == pytest.approx(rate, rel=0.15)
-    np.testing.assert_allclose(correction(positions, trust=0), [factor, shift])
+    np.testing.assert_allclose(correction(positions + 5, trust=0), correction(positions + 5, trust=1))
     np.testing.assert_allclose(correction(positions - 5, trust=0), [1, 0], atol=1e-9)
 
 

@@ -2,16 +2,20 @@
 
 import logging
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 
 from earmark.errors import ModelError
 from earmark.neural import download
 from earmark.neural.cache import cache_folder, discard_unless
 
 ModelPath = str | os.PathLike[str] | None
+
+_ADDRESS = re.compile(r"https?://\S+")  # The remedy names the file once, so the cause need not.
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class PinnedModel:
             try:
                 return fetch(self.sha256, announce)
             except Exception as error:  # The hub's client lets through the errors of whichever HTTP library it uses.
-                causes.append((str(error).strip() or type(error).__name__).splitlines()[0])
+                causes.append(shorten(_ADDRESS.sub("", str(error)).strip() or type(error).__name__, 100))
         causes_text = ", and from its second source: ".join(causes)
         raise ModelError(
             f"the {self.role} model could not be downloaded ({causes_text}); try again online, "
