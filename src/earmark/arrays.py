@@ -19,11 +19,13 @@ def pack(arrays: Mapping[str, Array]) -> bytes:
 
 
 def unpack(data: bytes) -> Arrays:
+    """The inverse of `pack`."""
     with np.load(io.BytesIO(data), allow_pickle=False) as archive:
         return dict(archive)
 
 
 def nest(prefix: str, arrays: Mapping[str, Array]) -> Arrays:
+    """The arrays with `prefix` and a dot before each name, so that several sets can share one archive."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}
 
 

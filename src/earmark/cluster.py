@@ -77,6 +77,7 @@ class ClusterPool(Pool):
         self.close()
 
     def keep(self, function: Callable[[T], R], items: Sequence[T], stage: str = "") -> Sequence[R]:
+        """Results that stay on the workers that computed them."""
         tasks: list[_Task] = []
 
         def steps() -> Iterator[None]:
@@ -169,6 +170,8 @@ class ClusterPool(Pool):
 
 @dataclass(frozen=True)
 class _Task:
+    """A batch of `count` items that was submitted to `worker`."""
+
     future: Future[Any]
     count: int
     worker: str

@@ -60,12 +60,15 @@ class FileView(io.RawIOBase):
         self.name = str(getattr(file, "name", ""))  # FFmpeg tells some formats by their extension
 
     def readable(self) -> bool:
+        """Always true, which FFmpeg asks before it reads."""
         return True
 
     def seekable(self) -> bool:
+        """Always true, as the range is part of a file that can seek."""
         return True
 
     def read(self, size: int = -1) -> bytes:
+        """Up to `size` bytes from this view's position."""
         left = self._size - self._position
         if left <= 0:
             return b""
@@ -75,6 +78,7 @@ class FileView(io.RawIOBase):
         return data
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        """Move this view's position, which counts from the start of the range."""
         self._position = max(0, offset + (0, self._position, self._size)[whence])
         return self._position
 

@@ -106,6 +106,7 @@ for _panel, _commands in _PANELS.items():
 
 
 def main() -> None:
+    """The entry point: runs a command, and turns its errors into a message and an exit status."""
     # earmark runs its own threads, and BLAS's idle ones would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Python's last collection of all that was imported would add a tenth to the time of a short command.

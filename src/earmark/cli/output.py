@@ -41,6 +41,7 @@ class Notes(logging.Handler):
         self._printed: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        """Print a record as a note."""
         if (message := self.format(record)) not in self._printed:
             self._printed.add(message)
             note(message)

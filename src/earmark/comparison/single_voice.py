@@ -26,4 +26,5 @@ class MainVoice(Recording):
         return cls(**labels, spans=shortened(main_spans(voices)), note=note)
 
     def blocks(self) -> Iterator[Sound]:
+        """The audio of the spans in which the main voice speaks."""
         return excerpts(super().blocks(), self.spans)

@@ -30,7 +30,7 @@ class _Method:
 
     @property
     def det(self) -> tuple[Array, Array]:
-        # Only the voiceprints' scores can be compared from one clip to the next.
+        # A paper's method has scores whose level differs from one clip to the next.
         return measures.det_curve(self.trials, by_probability=self.name in CLASSIFIERS)
 
     @property

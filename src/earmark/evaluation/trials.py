@@ -37,6 +37,7 @@ class Trial:
 
     @property
     def ranking(self) -> list[str]:
+        """The candidates' names, best first."""
         return [candidate.speaker for candidate in self.match.candidates] if self.match else []
 
     @property
@@ -46,6 +47,7 @@ class Trial:
 
     @property
     def named(self) -> bool:
+        """Whether the clip got any name at the threshold."""
         return self.match is not None and self.match.speaker is not None
 
 
@@ -60,6 +62,7 @@ class Outcome:
 
     @property
     def has_strangers(self) -> bool:
+        """Whether any test clip is from someone who is not enrolled."""
         return any(trial.stranger for trial in self.trials)
 
     def by_condition(self) -> dict[str, list[Trial]]:

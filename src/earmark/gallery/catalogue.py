@@ -54,9 +54,11 @@ class StoredRecording(Recording):
     flac: Callable[[], bytes] = field(kw_only=True)
 
     def blocks(self) -> Iterator[Sound]:
+        """The stored audio, decoded in blocks."""
         return decode(self.flac())
 
     def read(self) -> Sound:
+        """The stored audio, decoded whole."""
         return read(self.flac())
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -75,6 +75,7 @@ class Failure(Result):
         return False
 
     def as_json(self) -> dict[str, Any]:
+        """The path and the error."""
         return {key: value for key, value in super().as_json().items() if key != "kind"}
 
     def exception(self) -> AudioError:

@@ -28,6 +28,7 @@ class StrictRoute(APIRoute):
         return next((call for call in calls if isinstance(call, Uploads | TranscriptUploads)), None)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        """The route's handler, behind checks of the token's rights and of unknown parameters."""
         run, known, takes_body = super().get_route_handler(), query_names(self.dependant), bool(self.uploads)
 
         async def check_and_run(request: Request) -> Response:

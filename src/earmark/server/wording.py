@@ -70,6 +70,8 @@ def collected_notes() -> Iterator[list[str]]:
 
 
 class _NoteCollector(logging.Handler):
+    """A log handler that keeps the messages of the thread that made it."""
+
     def __init__(self) -> None:
         super().__init__()
         self.notes: list[str] = []

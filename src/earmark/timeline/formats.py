@@ -14,9 +14,12 @@ class Turn(SpeakerTurn, Protocol):
     """A turn or segment of a named recording. If it has a `text`, that is written too."""
 
     @property
-    def path(self) -> str: ...
+    def path(self) -> str:
+        """The name of the recording."""
+
     @property
-    def channel(self) -> int | None: ...
+    def channel(self) -> int | None:
+        """The channel, or None for a mix."""
 
 
 def rttm(turns: Sequence[Turn]) -> str:

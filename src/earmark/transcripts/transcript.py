@@ -42,13 +42,20 @@ class SpeakerTurn(Protocol):
     """A span in which one person speaks. It may also have a `voice`: a number that tells strangers apart."""
 
     @property
-    def start(self) -> float: ...
+    def start(self) -> float:
+        """Seconds from the start of the recording."""
+
     @property
-    def end(self) -> float: ...
+    def end(self) -> float:
+        """Seconds from the start of the recording."""
+
     @property
-    def speaker(self) -> str | None: ...
+    def speaker(self) -> str | None:
+        """The name, or None for a stranger."""
+
     @property
-    def probability(self) -> float: ...
+    def probability(self) -> float:
+        """How likely the best candidate is to be the speaker."""
 
 
 def voice_of(turn: SpeakerTurn) -> int | None:

@@ -45,6 +45,8 @@ def to_json(turns: Sequence[SpeakerTurn], transcript: Transcript | None = None) 
 
 @dataclass
 class _Paragraph:
+    """What one speaker says without a break."""
+
     name: str
     start: float
     end: float

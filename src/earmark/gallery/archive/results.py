@@ -52,6 +52,7 @@ class ArchivedTurn(Result):
     recording: int
 
     def as_json(self) -> dict[str, Any]:
+        """The fields by name, with `channel` and `note` only where they have a value."""
         # A search can give very many turns, and the deep copy that `asdict` makes would take most of its time.
         return {k: value for k, value in vars(self).items() if value is not None or k not in ("channel", "note")}
 

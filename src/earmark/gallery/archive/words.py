@@ -20,6 +20,8 @@ _ELSEWHERE = 0  # the voice of the time in which nobody speaks in this channel o
 
 
 class _Turn(NamedTuple):
+    """A stored turn, in the shape that `assign_speakers` reads."""
+
     start: float
     end: float
     voice: int
