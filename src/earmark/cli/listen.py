@@ -25,7 +25,7 @@ _PATIENCE = 1.5  # seconds that a voice has to earn a name before it is shown as
 
 def listen(
     gallery: o.GalleryPath,
-    source: Annotated[str | None, typer.Argument(metavar="[-]", help="- for standard input.")] = None,
+    source: Annotated[str | None, typer.Argument(metavar="-", help="- for standard input.")] = None,
     rate: Annotated[
         int | None, typer.Option(metavar="HZ", help="Standard input is raw mono 16-bit PCM at this rate.")
     ] = None,
