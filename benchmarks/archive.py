@@ -141,15 +141,19 @@ def speed(files: list[Path], scratch: Path, hours: int) -> None:
     print("discover / diarize: {:.2f} ({:.2f} of CPU)".format(*tenth / plain))
     print("large / small: {:.2f} ({:.2f} of CPU)".format(*last / tenth))
     timed("discover again", lambda: large.discover(files))
+    use(large, files[0].with_name("enroll.csv"), hours)
+
+
+def use(large: Gallery, enrolments: Path, hours: int) -> None:
+    """Print how long a gallery that `fill` has filled takes to answer and to change."""
     timed("search for a guest", lambda: large.archive.search("Guest 500" if hours > 501 else "Guest 1"))
     timed("search for the host", lambda: large.archive.search("Host"))
     timed("search for words", lambda: large.archive.search(words="budget"))
-    timed("search for everything", large.archive.search)
     timed("talk time", large.archive.talk_time)
     timed("rename", lambda: large.rename("Host", "Ann"))
     timed("merge", lambda: large.merge("Guest 2", "Guest 3"))
     timed("move a turn", lambda: large.archive.move(large.archive.search(recording=1)[0].id, "Ann"))
-    timed("enroll", lambda: large.enroll_all(recordings([files[0].parent / "enroll.csv"])[:1]))
+    timed("enroll", lambda: large.enroll_all(recordings([enrolments])[:1]))
     timed("remove", lambda: large.remove("Guest 4"))
     print("Whole commands, of which `list` is nearly all start-up:")
     for title, *arguments in ["list"], ["search", "Guest 3"], ["search", "Ann"], ["rename", "Ann", "Anne"]:

@@ -17,6 +17,7 @@ import soundfile
 from earmark import Gallery, GalleryError, ListError, NotEnrolledError, Recording, UsageError
 from earmark.audio import Sound, read
 from earmark.audio.opus import encode_opus, silence_opus
+from earmark.gallery import catalogue
 from earmark.gallery.archive import discovery
 from earmark.gallery.archive.duplicates import alike
 from earmark.gallery.spans import without
@@ -190,9 +191,11 @@ def test_moving_one_voice_splits_a_wrong_merge_everywhere(named, demo):
     assert [named.identify(demo / f"test/{name}.opus").speaker for name in ("LJ", "Cori")] == ["LJ", "Cori"]
 
 
-def test_moving_an_enrolled_recording_undoes_a_merge(named):
+def test_a_merge_reads_no_audio_and_moving_an_enrolled_recording_undoes_it(named, monkeypatch):
     (sample,) = named.recordings("LJ")
-    named.merge("LJ", "John")
+    with monkeypatch.context() as patch:
+        patch.setattr(catalogue, "flac", lambda *_: pytest.fail("stored audio was read"))
+        named.merge("LJ", "John")
     assert named.move(sample.id, "LJ") == "LJ"
     assert cast(named) == CAST
 

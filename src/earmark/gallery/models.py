@@ -213,11 +213,12 @@ class GalleryModels:
         self._refresh(db, trainer)
 
     def _rebuild(self, db: Database, trainer: Trainer) -> None:
-        for speaker, name in catalogue.names(db).items():
+        names = catalogue.names(db)
+        for speaker in trainer.recordings:  # Those whose models are left for later are not read now.
             for recording in catalogue.recordings(db, speaker):
                 if not catalogue.intact(recording):
                     raise GalleryError(
-                        f"{db.path.name}: recording {recording.id} of {name} ({recording.name}) is damaged; "
+                        f"{db.path.name}: recording {recording.id} of {names[speaker]} ({recording.name}) is damaged; "
                         f"drop it with `earmark remove GALLERY NAME --recording {recording.id}`"
                     )
         trainer.rebuild()
