@@ -36,7 +36,7 @@ def test_from_a_folder_to_names(cli, demo, tmp_path):
     assert [row["candidates"][0]["speaker"] for row in run.rows[:3]] == ["Cori", "John", "LJ"]
     john, stranger = run.rows[1], run.rows[3]
     assert (john["speaker"], stranger["speaker"]) == ("John", None)
-    assert stranger["probability"] < 0.5 < john["probability"]
+    assert stranger["probability"] < 0.9 < john["probability"]
     assert list(john) == ["path", "speaker", "probability", "speech_seconds", "candidates", "others"]
     assert [list(candidate) for candidate in john["candidates"]] == [["speaker", "score", "probability"]] * 2
     assert cli("identify", path, stranger["path"], "--json", "--closed-set").rows[0]["speaker"]

@@ -41,7 +41,8 @@ def demo(as_json: o.Json = False) -> None:
         # A diariser with neither model downloads nothing, and gives the same turns on every machine.
         turns = timeline(gallery.recognizer(), _conversation(DEMO / "test"), diarizer=Diarizer(None, None))
         show([turn.as_json() for turn in turns], {**TURN_COLUMNS, "voice": None}, as_json)
-    note("\nThis used no download. On your own recordings, earmark fetches neural models that are much more accurate.")
+    note("\nThe demo uses the weaker builtin method, which needs no download.")
+    note("On your own recordings, earmark fetches neural models that make far fewer errors.")
 
 
 def _conversation(clips: Path) -> "Recording":
