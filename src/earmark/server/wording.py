@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from earmark.errors import reword_remedies
+
 _OPTION = re.compile(r"`?--(channel|track|speakers|false-accept)\b(?: N)?`?")
 _COMMAND_LINE = re.compile(r"(?<![\w-])--[a-z]|`earmark ")
-_BETWEEN_CLAUSES = re.compile(r"(; |(?<=\.) (?=[A-Z`]))")
 _PHRASES = {
     "`earmark list` with the name": "the list of their recordings",
     "`earmark list` with a name": "the list of a speaker's recordings",
@@ -29,18 +30,15 @@ _PHRASES = {
 
 
 def reword(message: str) -> str:
-    """Name a flag or a command by what it is over HTTP, and drop advice that only a command line can follow.
+    """Name a flag or a command by what it is over HTTP, and drop advice that only a command line can follow."""
+    return reword_remedies(message, _over_http)
 
-    A message gives its cause and then its remedies. The cause is left as it is, because it may quote a user's own text.
-    """
-    kept, *rest = _BETWEEN_CLAUSES.split(message)
-    for separator, remedy in zip(rest[::2], rest[1::2], strict=True):
-        remedy = _OPTION.sub(lambda flag: f"the {flag[1].replace('-', '_')} option", remedy)
-        for phrase, words in _PHRASES.items():
-            remedy = remedy.replace(phrase, words)
-        if not _COMMAND_LINE.search(remedy):
-            kept += separator + remedy
-    return kept
+
+def _over_http(remedy: str) -> str:
+    remedy = _OPTION.sub(lambda flag: f"the {flag[1].replace('-', '_')} option", remedy)
+    for phrase, words in _PHRASES.items():
+        remedy = remedy.replace(phrase, words)
+    return "" if _COMMAND_LINE.search(remedy) else remedy
 
 
 def reworded(answer: dict[str, Any]) -> dict[str, Any]:
