@@ -23,9 +23,9 @@ from numpy.typing import NDArray
 F = TypeVar("F", bound=Callable[..., Any])
 Lanes = Any
 
-# Two registers, so that one works while the other waits for a result.
+# A vector fills two registers, so that one works while the other waits for a result.
 LANES = 32 if binding.get_host_cpu_features().get("avx512f") else 16
-MOST_LANES = 32  # arrays are padded to this on any processor, as they may travel to another
+MOST_LANES = 32  # Arrays are padded to this on any processor, as they may travel to another.
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz", "arcp"}}
 _LN2 = float(np.log(2))
@@ -64,8 +64,6 @@ wide_vectors: Callable[[], None] = intrinsic(_wide_vectors)
 
 class _LanesType(numba.types.Type):  # type: ignore[misc]
     """Numba's type for `Lanes`."""
-
-    pass
 
 
 _lanes = _LanesType("Lanes")

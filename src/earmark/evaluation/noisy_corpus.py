@@ -24,14 +24,14 @@ SPEAKERS = 200
 
 
 def timit(corpus: Path) -> Split:
-    """A seeded choice of speakers, each a folder at any depth, with half of their sentences to enrol.
+    """A split of TIMIT: a seeded choice of speakers, with half of each one's sentences to enrol.
 
-    Everyone reads the two SA sentences, so those are enrolled and never tested.
+    A speaker is a folder at any depth. Everyone reads the two SA sentences, so those are enrolled and never tested.
     """
     folders: dict[Path, dict[str, Recording]] = {}
     for recording in recordings([corpus], speaker="anyone"):
         path = Path(str(recording.source))
-        sentence = path.name.upper().partition(".WAV")[0]  # some copies hold SA1.WAV.wav beside SA1.WAV
+        sentence = path.name.upper().partition(".WAV")[0]  # Some copies hold SA1.WAV.wav beside SA1.WAV.
         folders.setdefault(path.parent, {}).setdefault(sentence, Recording(path, path.parent.name))
     speakers = [sentences for sentences in folders.values() if len(sentences) > 1]
     if len(speakers) < 2:
@@ -52,7 +52,10 @@ def timit(corpus: Path) -> Split:
 
 
 def noise_halves(noises: Sequence[Recording]) -> tuple[list[Array], list[Array]]:
-    """Telephone-band noises to enrol in, and their other halves to test in; four synthetic ones if none."""
+    """The first halves of the noises, for enrolment, and the second halves, for tests, in the telephone band.
+
+    If there are no `noises`, four synthetic ones are used.
+    """
     rng = np.random.default_rng(0)
     sounds = [_noise(recording) for recording in noises] or [
         Sound(synthetic_noise(60 * RATE, RATE, rng), RATE) for _ in range(4)
@@ -81,7 +84,7 @@ def noisy_voice(settings: Settings, noises: Sequence[Array], utterances: Sequenc
 
 def _copies(sound: Sound, noises: Sequence[Array]) -> Iterator[tuple[str, Sound]]:
     yield CONDITIONS[0], sound
-    if sound.seconds < MIN_SPEECH:  # too short to have a level, and refused in any noise
+    if sound.seconds < MIN_SPEECH:  # It is too short to have a level, and is refused in any noise.
         return
     rng = np.random.default_rng(zlib.crc32(sound.samples.tobytes()))
     for noise in noises:

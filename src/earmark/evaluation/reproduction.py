@@ -73,7 +73,7 @@ class Checkpoints:
             except OSError as error:
                 raise AudioError(f"{recording.name}: cannot be read ({error.strerror}); check the path") from None
         self.folder = out / "steps" / digest.hexdigest()[:16]
-        with _writing(self.folder):  # fail now, not after the first step
+        with _writing(self.folder):  # A folder that cannot be written fails now, not after the first step.
             pass
 
     def __call__(self, name: str, compute: Callable[[], Arrays]) -> Arrays:
@@ -107,7 +107,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """Error rates in % against `ticks`, ours beside the paper's, saved as `name`.png.
+    """A plot of error rates in % against `ticks`, ours beside the paper's, saved as `name`.png.
 
     A curve has the same colour in both panels. One whose label is in `dashed` takes the next curve's.
     """

@@ -22,8 +22,8 @@ from earmark.parallel import Pool
 
 PRESET = PRESETS["suh-kim"]
 COMPONENTS = (128, 256, 512)
-CLASS_GROUPS = ((8, 16, 128), (32, 48, 64))  # each group shares one scoring of the frames
-_MOST_SCORES = 4 * 10**8  # a group's held-out scores: all of them, at the paper's 200 speakers
+CLASS_GROUPS = ((8, 16, 128), (32, 48, 64))  # The numbers in a group share one scoring of the frames.
+_MOST_SCORES = 4 * 10**8  # This is room for all of a group's held-out scores at the paper's 200 speakers.
 _BATCH = 128  # clips
 
 PAPER = {
@@ -35,11 +35,11 @@ PAPER = {
 _PAPER_CLIPS = (1, 4, 4, 4)  # thousands, in each condition
 
 Scorer = Callable[[list[Array]], Array]
-"""From N clips' frames to the scores [N, K, S] of K systems."""
+"""A function from N clips' frames to the scores [N, K, S] of K systems."""
 
 
 def reproduce(corpus: Path, out: Path, pool: Pool, noise: Path | None = None) -> Report:
-    """Run whatever `out` does not yet hold, and write the report there."""
+    """The report of the paper's experiments on `corpus`, saved in `out`. Steps that `out` holds are not run again."""
     split = listed(corpus) or timit(corpus)
     noises = recordings([noise], speaker="noise") if noise else []
     steps = Checkpoints(out, split.recordings + noises, (COMPONENTS, CLASS_GROUPS))

@@ -22,7 +22,7 @@ from earmark.parallel import Pool
 SETTINGS = PRESETS["wang-fan"]
 COMPONENTS = (8, 16, 32)
 SECONDS = (1, 2, 4, 6)
-TESTS = 5  # a speaker, at each length
+TESTS = 5  # Each speaker has this many tests of each length.
 SPEAKERS = 300
 ENROLMENT = 24  # seconds of speech
 
@@ -36,7 +36,7 @@ PAPER = {
 
 
 def reproduce(corpus: Path, out: Path, pool: Pool) -> Report:
-    """Run whatever `out` does not hold yet, and save the report there."""
+    """The report of the paper's experiments on `corpus`, saved in `out`. Steps that `out` holds are not run again."""
     split = listed(corpus) or aishell(corpus, pool)
     experiment = _Experiment(split, Checkpoints(out, split.recordings, SHIPPED.read_bytes()), pool)
     runs = [(method, size) for method in PAPER for size in COMPONENTS]
@@ -54,7 +54,7 @@ def reproduce(corpus: Path, out: Path, pool: Pool) -> Report:
 
 
 def aishell(corpus: Path, pool: Pool) -> Split:
-    """AISHELL-1 as unpacked: a folder of WAV files for each speaker, and one file of transcripts."""
+    """A split of AISHELL-1, which has a folder of WAV files for each speaker and one file of transcripts."""
     lines = [line for path in corpus.rglob("aishell_transcript*.txt") for line in read_text(path).splitlines()]
     texts = {key: "".join(words) for key, *words in filter(None, map(str.split, lines))}
     speakers: dict[str, list[Recording]] = {}
@@ -95,13 +95,17 @@ class _Experiment:
 
     @cached_property
     def enrolment(self) -> TrainingSet:
+        """Every speaker's enrolment frames."""
         return TrainingSet(self.pool.keep(_voice, self.split.enroll, "Reading enrolment"), self.pool)
 
     @cached_property
     def tests(self) -> Sequence[tuple[int, list[list[Array]]]]:
+        """Every speaker's number, with their test segments of each length."""
         return self.pool.keep(_tests, list(enumerate(self.split.test)), "Reading tests")
 
     def model(self, method: str, size: int) -> Arrays:
+        """The trained arrays of `method` with `size` components. MCE starts from the saved model without it."""
+
         def train() -> Arrays:
             kind = classifier_named(method)
             if issubclass(kind, GmmMce):
@@ -186,9 +190,10 @@ def _report(errors: Mapping[str, Array], trials: Array, notes: Sequence[str]) ->
 
 
 class _Reductions(Figure):
-    """Bars either side of zero, as a system may also add errors."""
+    """A bar chart of error rate reductions, which may be negative because a system may also add errors."""
 
     def save(self, out: Path) -> None:
+        """Draw the figure into the folder `out`."""
         from matplotlib.figure import Figure as Canvas
 
         canvas = Canvas(figsize=(10, 4.5), layout="constrained")

@@ -1,4 +1,4 @@
-"""Ways to score a clip against enrolled speakers. None of them touches a gallery's file."""
+"""The closed-set classifiers of Suh and Kim (2014) and of Wang and Fan (2002), and the names of all methods."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from earmark.methods.classifier import Classifier
 
-# By name, so that listing the methods imports none of them.
+# The classes are given by name, so that listing the methods imports none of them.
 CLASSIFIERS = {
     "gmm": "gmm.Gmm",
     "gmm-mce": "gmm_mce.GmmMce",
@@ -22,6 +22,7 @@ METHODS = (*CLASSIFIERS, "neural", "builtin", "fusion")
 
 
 def classifier_named(name: str) -> "type[Classifier]":
+    """The class of the method `name`, which is imported now."""
     module, attribute = CLASSIFIERS[name].split(".")
     found: type[Classifier] = getattr(import_module(f"{__name__}.{module}"), attribute)
     return found

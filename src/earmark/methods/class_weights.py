@@ -1,4 +1,4 @@
-"""Score weighting by acoustic class, as discriminants for the MCE trainer.
+"""Score weighting by acoustic class, as discriminant functions for MCE training.
 
 `scores` [N, M, S] holds, for N examples, each of M classes' summed frame scores under each of S speakers,
 divided by the example's frame count; `shares` [N, M] is each class's share of the frames.

@@ -20,7 +20,12 @@ FOLDS = 5
 
 @dataclass(frozen=True)
 class Settings:
-    """With a `background`, adapted methods start from it instead of training one on the enrolment data."""
+    """The front end and model sizes with which a classifier is trained.
+
+    `pauses` says whether frames without speech are modelled too. `components` is the size of a GMM, by default the
+    method's own, and `classes` is the number of acoustic classes of `dsw`. If `background` holds a UBM, the methods
+    that adapt one use it instead of training their own on the enrolment data.
+    """
 
     features: FeatureSet = NARROW
     pauses: bool = False
@@ -30,10 +35,11 @@ class Settings:
     front_end: FrontEnd = FRONT_END
 
     def used(self, clip: Clip) -> Array:
-        """Which of the clip's frames are modelled."""
+        """The mask of the clip's frames that are modelled."""
         return clip.speech | self.pauses
 
     def frames(self, clip: Clip) -> Array:
+        """The features [T, D] of the clip's frames that are modelled."""
         return np.asarray(self.features(clip)[self.used(clip)])
 
 
@@ -45,7 +51,7 @@ PRESETS = {
 
 @dataclass(frozen=True, eq=False)
 class Utterance:
-    """Frames [T, D] from `recording`, and the fold in which they are held out."""
+    """A training example: frames [T, D] from `recording`, and the cross-validation fold that holds them out."""
 
     recording: Recording
     frames: Array
@@ -54,13 +60,13 @@ class Utterance:
 
 @dataclass(frozen=True, eq=False)
 class SpeakerFrames:
-    """One speaker's enrolment."""
+    """One speaker's enrolment utterances, as features."""
 
     utterances: Sequence[Utterance]
 
     @classmethod
     def of(cls, settings: Settings, recordings: Sequence[Recording], most: float = np.inf) -> Self:
-        """Stops reading once it has `most` frames."""
+        """The features of one speaker's recordings. Reading stops once there are `most` frames."""
         parts: list[Array] = []
         ends = [0]
         for recording in recordings:
@@ -74,26 +80,34 @@ class SpeakerFrames:
                     break
         frames = np.concatenate(parts)
         voice = cls(list(map(Utterance, recordings, np.split(frames, ends[1:-1]), folds(recordings))))
-        vars(voice)["frames"] = frames  # the takes are views of it, so nothing is held twice
+        vars(voice)["frames"] = frames  # The utterances are views of this array, so nothing is held twice.
         return voice
 
     @cached_property
     def frames(self) -> Array:
-        return np.concatenate([take.frames for take in self.utterances])
+        """The frames of all the utterances, end to end, [T, D]."""
+        return np.concatenate([utterance.frames for utterance in self.utterances])
 
     def examples(self, length: int = 1000) -> list[Utterance]:
-        """Takes of at most `length` frames in two folds or more: by stretches, if there is one recording."""
-        alone = len({take.fold for take in self.utterances}) == 1
+        """The utterances, cut into examples of at most `length` frames that lie in two folds or more.
+
+        If all the utterances share a fold, as when there is one recording, each is divided among the folds by time.
+        """
+        alone = len({utterance.fold for utterance in self.utterances}) == 1
         examples = []
-        for take in self.utterances:
-            count = max(-(-len(take.frames) // length), FOLDS if alone else 1)
-            for n, frames in enumerate(np.array_split(take.frames, count)):
-                examples.append(replace(take, frames=frames, fold=n * FOLDS // count if alone else take.fold))
+        for utterance in self.utterances:
+            count = max(-(-len(utterance.frames) // length), FOLDS if alone else 1)
+            for n, frames in enumerate(np.array_split(utterance.frames, count)):
+                fold = n * FOLDS // count if alone else utterance.fold
+                examples.append(replace(utterance, frames=frames, fold=fold))
         return examples
 
 
 def folds(recordings: Sequence[Recording]) -> list[int]:
-    """By session if there are several, else by group or recording. Copies share their source's fold."""
+    """The cross-validation fold of each of a speaker's recordings.
+
+    Folds go by session if there are several, or else by group or recording. Copies share their source's fold.
+    """
     by_session = len({recording.session for recording in recordings}) > 1
     by_group: dict[object, int] = {}
     units: dict[object, int] = {}
@@ -107,13 +121,17 @@ def folds(recordings: Sequence[Recording]) -> list[int]:
 
 
 class TrainingSet:
-    """Everyone's frames, which `pool` keeps: reach `voices` and `shards` through its `map` or `keep`."""
+    """The enrolment features of all speakers.
+
+    `pool` keeps them, perhaps in other processes, so `voices` and `shards` are reached through its `map` or `keep`.
+    """
 
     def __init__(self, voices: Sequence[SpeakerFrames], pool: Pool) -> None:
         self.voices, self.pool = voices, pool
 
     @cached_property
     def shards(self) -> Sequence[Array]:
+        """Each speaker's frames as one array [T, D]."""
         return self.pool.keep(_frames, self.voices)
 
 
@@ -123,7 +141,10 @@ def _frames(voice: SpeakerFrames) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    """A score frame by frame: each frame's class, and [T, S] terms of `weights × scores + bias`."""
+    """A clip's score, broken down by frame: each frame's class, and the terms [T, S] of `weights × scores + bias`.
+
+    It is `exact` if the mean of those terms over the frames is the clip's score.
+    """
 
     classes: Array
     scores: Array
@@ -138,19 +159,23 @@ class Trace:
 
 
 class Classifier(ABC):
-    """Built from the arrays that `train` returns, which is all that a gallery stores of it."""
+    """A closed-set speaker classifier, which is trained on all speakers at once.
+
+    It is built from the arrays that `train` returns, which are all that a gallery stores of it.
+    """
 
     @abstractmethod
     def __init__(self, arrays: Arrays) -> None: ...
 
     @classmethod
     @abstractmethod
-    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays: ...
+    def train(cls, enrolment: TrainingSet, settings: Settings) -> Arrays:
+        """The arrays of a classifier for the speakers in `enrolment`."""
 
     @abstractmethod
     def scores(self, frames: Array) -> Array:
-        """One for each voice, in order; higher is likelier. Averaged over frames, so that clips can be pooled."""
+        """Each speaker's score [S], where higher is likelier. It is a mean over frames, so clips can be pooled."""
 
     def trace(self, frames: Array) -> Trace | None:
-        """None where a score is no sum over frames."""
+        """The scores broken down by frame, or None if this classifier's score is not a sum over frames."""
         return None

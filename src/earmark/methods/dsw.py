@@ -23,7 +23,7 @@ class Dsw(Ubm):
     """The GMM-UBM classifier with a weight for each speaker and acoustic class (Suh and Kim, 2014, equation 6)."""
 
     rule: ClassVar[type[PaperRule | FreeRule]] = PaperRule
-    relative: ClassVar[bool] = False  # whether frames score their likelihood ratio, not their likelihood
+    relative: ClassVar[bool] = False  # If true, a frame scores its likelihood ratio and not its likelihood.
     loss: ClassVar[Loss] = Loss(SoftRivals(eta=100), gamma=5)
     steps: ClassVar[dict[str, float]] = {"own": 6e-4}
 

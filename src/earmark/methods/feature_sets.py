@@ -1,4 +1,4 @@
-"""The frames that mixtures model: each paper's, and our own."""
+"""The acoustic features that the GMMs model: each paper's, and our own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,19 +11,19 @@ from earmark.features.cepstra import cosine_basis, deltas
 from earmark.features.vad import BANK
 
 FeatureSet = Callable[[Clip], Array]
-"""Gives a row for each of the clip's frames, pauses included."""
+"""A feature extractor, which gives a row for each of the clip's frames, pauses included."""
 
 _SUH_KIM = Mfcc(FilterBank(8000, 23, 4000, milliseconds=20))
 _WANG_FAN = Mfcc(FilterBank(16000, 23, 8000, milliseconds=30))
 
 
 def suh_kim(clip: Clip) -> Array:
-    """Log energy and 12 MFCC."""
+    """The features of Suh and Kim (2014, section 4): log energy and 12 MFCCs, at 8 kHz."""
     return _one_a_frame(_SUH_KIM, clip)
 
 
 def wang_fan(clip: Clip) -> Array:
-    """12 MFCC, their deltas and delta energy."""
+    """The features of Wang and Fan (2002, section 3.1): 12 MFCCs, their deltas and delta energy, at 16 kHz."""
     static = _one_a_frame(_WANG_FAN, clip)
     return np.hstack([static[:, 1:], deltas(static)])
 
@@ -36,10 +36,11 @@ def _one_a_frame(mfcc: Mfcc, clip: Clip) -> Array:
 
 @dataclass(frozen=True)
 class PartlyNormalisedMfcc:
-    """Cepstra of the clip's own filter bank between `low` and `high` Hz, with deltas of the first `moving`.
+    """MFCCs and deltas with partial cepstral mean normalisation, from the clip's own filter bank.
 
-    What lies under `mask` times a bin's mean power is room and noise, and is hidden. The cepstral mean is part
-    voice and part microphone; `centring` is the share of it removed, and half beat both none and all.
+    The bins between `low` and `high` Hz give `cepstra` coefficients, of which the first `moving` also have deltas.
+    Each bin gets a floor of `mask` times its mean power, which hides reverberation and noise. The cepstral mean is part
+    voice and part microphone, so only the share `centring` of it is removed: half did better than none or all.
     """
 
     low: float
@@ -53,6 +54,7 @@ class PartlyNormalisedMfcc:
         return self.frames(clip.fbank, clip.speech)
 
     def frames(self, fbank: Array, speech: Array | slice = slice(None)) -> Array:
+        """The features [T, D] of the log mel power `fbank`, with means taken over the frames `speech`."""
         first, last = np.searchsorted(BANK.centres, [self.low, self.high])
         power = np.exp(fbank[:, first:last])
         power += self.mask * power[speech].mean(0)
