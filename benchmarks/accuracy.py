@@ -98,17 +98,17 @@ def trials(protocol: Protocol, size: int | str, system: System) -> Trials:
 
 
 def ours(enrolled: Enrolled) -> System:
-    """A clip that is refused for too little speech is an error and a miss."""
+    """A clip that is refused for too little speech is a miss."""
 
     def system(members: Array, tests: Array) -> tuple[Array, Array, Array]:
         recognizer, rows = enrolled.recognizer(members), []
-        for speech in (enrolled.tests[n] for n in tests):
+        for speech, refused in ((enrolled.tests[n], enrolled.refused[n]) for n in tests):
             if speech is None:
                 rows.append((-2, -1e9, False))
                 continue
             decision = recognizer.decide(speech)
-            named = decision.named(FALSE_ACCEPT) is not None
-            rows.append((members[decision.best], -np.log(decision.rates[decision.best] + 1e-300), named))
+            score = -1e9 if refused else -np.log(decision.rates[decision.best] + 1e-300)
+            rows.append((members[decision.best], score, not refused and decision.named(FALSE_ACCEPT) is not None))
         return tuple(map(np.array, zip(*rows, strict=True)))
 
     return system

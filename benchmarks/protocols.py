@@ -17,6 +17,7 @@ from peers import Peers
 from earmark.arrays import Array, unit
 from earmark.corpus import Recording, recordings
 from earmark.errors import NoSpeechError
+from earmark.features import ENERGY_FRONT_END
 from earmark.features.vad_network import WEIGHTS
 from earmark.parallel import Pool
 from earmark.recognition.adaptation import adapt, scorers
@@ -68,9 +69,13 @@ class Protocol:
         key = variant, WEIGHTS.read_bytes(), [each.fingerprint for band in method.subsystems for each in band]
         everyone = [recording for own in self.enrolment for recording in own]
         speakers = self._cached(key, everyone, lambda: list(pool.map(partial(_enrolment, method), self.enrolment)))
-        enrolled = Enrolled(method, self.speakers, speakers, [])
-        analyse = partial(_test, replace(enrolled, adapting=False).recognizer(np.arange(len(speakers))))
-        return replace(enrolled, tests=self._cached(key, self.tests, lambda: list(pool.map(analyse, self.tests))))
+        enrolled = Enrolled(method, self.speakers, speakers, [], np.empty(0, bool))
+        recognizer = replace(enrolled, adapting=False).recognizer(np.arange(len(speakers)))
+        tests = self._cached(key, self.tests, lambda: list(pool.map(partial(_test, recognizer), self.tests)))
+        refused = np.array([speech is None for speech in tests])
+        lenient = recognizer.using(ENERGY_FRONT_END)  # This is what `identify --closed-set` falls back on.
+        tests = [speech or _test(lenient, clip) for speech, clip in zip(tests, self.tests, strict=True)]
+        return replace(enrolled, tests=tests, refused=refused)
 
     def plain_cosines(self, peers: Peers) -> Array:
         """[tests, speakers]: sherpa-onnx's embedding of the whole clip against each speaker's mean embedding."""
@@ -114,7 +119,9 @@ class Protocol:
 
 @dataclass(frozen=True, eq=False)
 class Enrolled:
-    """Each speaker's original and augmented statistics, and each test clip's, which is None if it was refused.
+    """Each speaker's original and augmented statistics, and each test clip's, which is None if it has no speech.
+
+    A clip that is `refused` has too little speech to be named, though it may have enough for the closed set.
 
     The statistics also serve any other `method` whose subsystems are among those that made them.
     """
@@ -123,6 +130,7 @@ class Enrolled:
     names: list[str]
     speakers: list[tuple[ClipStatistics, ClipStatistics]]
     tests: list[SpeechStatistics | None]
+    refused: Array
     adapting: bool = True
 
     def recognizer(self, members: Array) -> Recognizer:

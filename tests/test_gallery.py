@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from earmark import AudioError, Gallery, GalleryError, NotEnrolledError, UsageError
+from earmark import AudioError, Gallery, GalleryError, NoSpeechError, NotEnrolledError, UsageError
 from earmark.audio import read
+from earmark.features import vad
 from earmark.recognition.model_table import ModelTable
 from earmark.recognition.screening import Screening
 
@@ -196,3 +197,13 @@ def test_each_unknown_says_so_while_the_neural_model_is_missing(gallery, demo, t
         assert "earmark train" in answer.note
     assert "note" not in waiting.identify(demo / "enroll/John/1.opus").as_json()
     assert gallery.identify(stranger).note is None  # There, builtin was chosen.
+
+
+def test_the_closed_set_names_a_speaker_whom_the_vad_misses(gallery, demo, monkeypatch):
+    gallery.recognizer()
+    monkeypatch.setattr(vad, "speech_mask", lambda power: np.zeros(len(power), bool))
+    with pytest.raises(NoSpeechError):
+        gallery.identify(demo / "test/John.opus")
+    assert gallery.identify(demo / "test/John.opus", closed_set=True).speaker == "John"
+    with pytest.raises(NoSpeechError):
+        gallery.identify((np.random.default_rng(0).normal(0, 0.1, 32000), 16000), closed_set=True)

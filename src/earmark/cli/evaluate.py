@@ -63,7 +63,7 @@ def evaluate(
     columns: Columns = dict.fromkeys(keys[:4]) | {"error_percent": _percent} | dict.fromkeys(keys[4:])
     show(rows, columns, as_json, as_csv)
     first = outcomes[0]  # the same clips are refused, and the same files fail, with every method
-    if refused := sum(not trial.match and not trial.stranger for trial in first.trials):
+    if refused := sum(not trial.ranking and not trial.stranger for trial in first.trials):
         note(f"Counted as errors, for too little speech: {refused} of the test clips.")
     for failure in first.failures:
         note(f"error: {failure.exception()}")

@@ -33,7 +33,7 @@ def top_k(trials: Sequence[Trial], most: int) -> list[float]:
 def confusions(trials: Sequence[Trial], most: int = 10) -> list[tuple[str, str, int, int]]:
     """The speaker, whom they were taken for, how often, and of how many clips; commonest first."""
     clips = Counter(trial.speaker for trial in trials)
-    pairs = Counter((trial.speaker, trial.ranking[0]) for trial in trials if trial.match and not trial.right)
+    pairs = Counter((trial.speaker, trial.ranking[0]) for trial in trials if trial.ranking and not trial.right)
     return [(speaker, other, count, clips[speaker]) for (speaker, other), count in pairs.most_common(most)]
 
 

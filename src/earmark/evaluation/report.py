@@ -53,7 +53,7 @@ def page(outcomes: Sequence[Outcome], false_accept: float, settings: Mapping[str
         speakers=first.speakers,
         clips=len(enrolled),
         strangers=len(first.trials) - len(enrolled),
-        refused=sum(not trial.match for trial in enrolled),
+        refused=sum(not trial.ranking for trial in enrolled),
         failures=first.failures,
         false_accept=false_accept,
         resamples=measures.RESAMPLES,

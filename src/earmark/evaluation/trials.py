@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,17 +29,21 @@ log = logging.getLogger("earmark")
 
 @dataclass(frozen=True)
 class Trial:
-    """One test clip. `match` is None if it was refused for having too little speech."""
+    """One test clip. `match` is None if it was refused for having too little speech.
+
+    `forced` is then the answer in the closed set, where less sign of speech will do.
+    """
 
     speaker: str
     condition: str | None
     stranger: bool
     match: Match | None
+    forced: Match | None = None
 
     @property
     def ranking(self) -> list[str]:
         """The candidates' names, best first."""
-        return [candidate.speaker for candidate in self.match.candidates] if self.match else []
+        return [candidate.speaker for candidate in match.candidates] if (match := self.match or self.forced) else []
 
     @property
     def right(self) -> bool:
@@ -125,7 +130,8 @@ def evaluate(
                     failures.append(answer)
                 else:
                     match = answer if isinstance(answer, Match) else None
-                    trials.append(Trial(str(clip.speaker), clip.condition, clip.speaker not in names, match))
+                    forced = None if match else _closed_set(gallery, clip)
+                    trials.append(Trial(str(clip.speaker), clip.condition, clip.speaker not in names, match, forced))
             return Outcome(gallery.method, len(gallery.speakers()), trials, failures)
 
         yield outcome()
@@ -153,6 +159,12 @@ def _enroll(gallery: Gallery, known: Sequence[Recording]) -> list[Failure]:
     for failure in filter(_refused, enrolled.failures):
         log.warning("Not enrolled: %s", failure.exception())
     return [failure for failure in enrolled.failures if not _refused(failure)]
+
+
+def _closed_set(gallery: Gallery, clip: Recording) -> Match | None:
+    with suppress(NoSpeechError):
+        return gallery.identify(clip, top=TOP, closed_set=True)
+    return None
 
 
 def _refused(failure: Failure) -> bool:

@@ -14,6 +14,8 @@ import numpy as np
 from earmark.backend import FALSE_ACCEPT, Decision
 from earmark.corpus import Recording
 from earmark.diarization import Voice
+from earmark.errors import NoSpeechError
+from earmark.features import ENERGY_FRONT_END
 from earmark.recognition.excerpts import rereadable
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Candidate, Match, Verification
@@ -55,7 +57,13 @@ def match(
     closed_set: bool = False,
 ) -> tuple[Match, Voice | None]:
     """The answer of `identify` for a `rereadable` recording and, if several people speak, the voice that it is for."""
-    seconds, parts = _parts(recognizer, recording)
+    try:
+        seconds, parts = _parts(recognizer, recording)
+    except NoSpeechError:
+        if not closed_set:
+            raise
+        # The caller knows that somebody speaks, so the VAD has missed them under loud noise.
+        seconds, parts = _parts(recognizer.using(ENERGY_FRONT_END), recording)
     decisions = [recognizer.decide(part.statistics) for part in parts]
     named = [each.best if closed_set else each.named(false_accept / len(parts)) for each in decisions]
     large = _LARGE_SHARE * sum(part.seconds for part in parts)

@@ -52,6 +52,10 @@ class Recognizer:
             return {}
         return {band: unit(self.scorers[band].models["embedding"].sum(1)) for band in Band}
 
+    def using(self, front_end: FrontEnd) -> "Recognizer":
+        """The same recogniser behind another front end."""
+        return replace(self, method=replace(self.method, front_end=front_end))
+
     def extract(self, clip: Clip) -> SpeechStatistics:
         """The statistics of a clip that has some speech, and at most several seconds of it."""
         ranking = [self.classifier] if self.classifier else []

@@ -18,7 +18,6 @@ _SIZES = 1, 2, 3, 5, 10, 25, 60, 120
 _BEST = 3  # scores that are kept of each decision
 _VERIFYING = 0.15  # the share of decisions that test one claim
 _ENROLLING = 4  # recordings, at most
-_SAME_PERSON = 0.8  # Two labels are one person if they score this share of what a speaker scores against themself.
 _BLOCK = 256  # clips that are scored at once
 
 
@@ -79,13 +78,17 @@ class Trials:
         return np.concatenate([fuse(weights, raw, self.enrolled_seconds) for raw in raws])
 
     def rivals(self, scores: Array) -> Array:
-        """[N, S]: whom each clip is a stranger to. Labels that `scores` take for one person are not strangers."""
+        """[N, S]: whom each clip is a stranger to.
+
+        Two labels are one person if they score as high against each other as a speaker does against themself. A lower
+        bar would also excuse true look-alikes, and so lower the threshold.
+        """
         members = self.own == np.arange(len(self.peers))[:, None]
         means = members @ scores / members.sum(1, keepdims=True)
         if not self.unheard.any():
             return np.asarray(self.peers[self.own])
         typical = np.median(means.diagonal()[np.unique(self.own[self.unheard])])
-        return np.asarray((self.peers & ((means + means.T) / 2 < _SAME_PERSON * typical))[self.own])
+        return np.asarray((self.peers & ((means + means.T) / 2 < typical))[self.own])
 
     def decisions(self, scores: Array, rivals: Array, rng: np.random.Generator) -> Iterator[Decisions]:
         """Each clip against a random gallery of each size, without its speaker and, if that is fair, with them."""
