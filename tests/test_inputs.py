@@ -77,6 +77,18 @@ def test_upsampled_telephone_audio_does_not_make_strangers_alike(demo, tmp_path)
     assert gallery.identify(cori).speaker is None
 
 
+@pytest.mark.parametrize("cutoff", [3400, 5500, 7000])
+def test_a_shared_codec_cutoff_does_not_make_strangers_alike(demo, tmp_path, cutoff):
+    def cut(name):
+        samples = read(demo / f"{name}.opus").at(16000).samples
+        passed = np.fft.rfftfreq(len(samples), 1 / 16000) < cutoff
+        return np.fft.irfft(np.fft.rfft(samples) * passed, len(samples)), 16000
+
+    gallery = Gallery(tmp_path / "voices.db", "builtin")
+    gallery.enroll("John", cut("enroll/John/1"))
+    assert [gallery.identify(cut(f"test/{v}")).speaker for v in ("John", "Cori", "LJ")] == ["John", None, None]
+
+
 def test_each_side_of_a_call(voices, demo, john, cli, tmp_path):
     call, cori = tmp_path / "call.wav", np.resize(read(demo / "enroll/Cori/1.opus").samples, len(john.samples))
     kinds.encode(call, np.stack([john.samples, cori], 1), 16000)

@@ -16,6 +16,10 @@ FeatureSet = Callable[[Clip], Array]
 _SUH_KIM = Mfcc(FilterBank(8000, 23, 4000, milliseconds=20))
 _WANG_FAN = Mfcc(FilterBank(16000, 23, 8000, milliseconds=30))
 
+_LOWEST_CUTOFF = int(np.searchsorted(BANK.centres, 2600))
+_CUTOFF_STEP = 2.5  # Speech alone does not lose this much mean log power from one bin to the next.
+_ROLL_OFF = 0.3  # of log power in each bin
+
 
 def suh_kim(clip: Clip) -> Array:
     """The features of Suh and Kim (2014, section 4): log energy and 12 MFCCs, at 8 kHz."""
@@ -56,10 +60,25 @@ class PartlyNormalisedMfcc:
     def frames(self, fbank: Array, speech: Array | slice = slice(None)) -> Array:
         """The features [T, D] of the log mel power `fbank`, with means taken over the frames `speech`."""
         first, last = np.searchsorted(BANK.centres, [self.low, self.high])
-        power = np.exp(fbank[:, first:last])
+        power = np.exp(_extended(fbank[:, :last], speech)[:, first:])
         power += self.mask * power[speech].mean(0)
         static = np.log(power, out=power) @ cosine_basis(int(last - first), self.cepstra)
         return np.hstack([static - self.centring * static[speech].mean(0), deltas(static[:, : self.moving])])
+
+
+def _extended(fbank: Array, speech: Array | slice) -> Array:
+    """The log mel power with the bins above a sharp cutoff filled in from the last bin below it.
+
+    Codecs and telephone lines leave such a step in the spectrum. A GMM would take it for part of the voice, and so
+    find everyone alike who shares it.
+    """
+    levels = fbank[speech].mean(0)
+    steps = np.flatnonzero(-np.diff(levels[_LOWEST_CUTOFF:]) > _CUTOFF_STEP)
+    if not len(steps):
+        return fbank
+    edge = _LOWEST_CUTOFF + steps[0]
+    filling = fbank[:, [edge]] - _ROLL_OFF * np.arange(fbank.shape[1] - edge, dtype=fbank.dtype)
+    return np.hstack([fbank[:, :edge], np.maximum(fbank[:, edge:], filling)])
 
 
 WIDE = PartlyNormalisedMfcc(40, 7600, 34, 14)
