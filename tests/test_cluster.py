@@ -24,7 +24,8 @@ from earmark.arrays import unpack
 from earmark.cluster import ClusterPool
 from earmark.corpus import Recording
 from earmark.errors import UsageError
-from earmark.gallery import store
+from earmark.gallery.cache import Cache
+from earmark.gallery.store import GalleryFile
 from earmark.gaussian import em
 from earmark.parallel import Pool
 
@@ -169,9 +170,9 @@ def test_em_gives_the_local_model_though_a_worker_is_killed(pool):
 
 
 def stored(path):
-    with store.Store(path).reading() as db:
+    with GalleryFile(path).reading() as db:
         paths = db.execute("SELECT path, digest FROM recordings ORDER BY id").fetchall()
-        return paths, unpack(store.get(db, "pooled", "classifier"))
+        return paths, unpack(Cache(db)["classifier"])
 
 
 def test_a_gallery_has_the_local_models_and_names_though_a_worker_is_killed(pool, here):

@@ -36,7 +36,7 @@ def python(installed, home, *arguments):
 def test_the_wheel_runs_the_demo_from_a_read_only_folder(installed, tmp_path):
     assert python(installed, tmp_path, "-c", "import earmark; print(earmark.__file__)").startswith(str(installed))
     rows = map(json.loads, python(installed, tmp_path, "-m", "earmark", "demo", "--json").splitlines())
-    matches = {Path(row["path"]).stem: row for row in rows}
+    matches = {Path(row["path"]).stem: row for row in rows if "candidates" in row}
     assert matches.pop("stranger")["speaker"] is None
     assert [row["candidates"][0]["speaker"] for row in matches.values()] == list(matches) == ["Cori", "John", "LJ"]
 

@@ -61,8 +61,16 @@ def test_a_growing_gallery_refines_itself_and_serves_newcomers_at_once(shared, t
     gallery.remove(people[0][0].speaker)
     gallery.enroll_all(people[0][1:])
     assert (gallery.recognizer().scorers[Band.WIDE].backend.identifying != NO_CORRECTION).all()
-    named = [match.speaker for match in gallery.identify_all([own[0] for own in people], closed_set=True)]
-    assert sum(name == own[0].speaker for name, own in zip(named, people, strict=True)) >= 21
+    at_once = Gallery(tmp_path / "at-once.db", "builtin", jobs=1)
+    at_once.enroll_all([recording for own in people for recording in own[1:]])
+    speakers = np.array([own[0].speaker for own in people])
+
+    def right(gallery, clip):
+        matches = gallery.identify_all([own[clip] for own in people], closed_set=True)
+        return (speakers == [match.speaker for match in matches]).sum()
+
+    assert right(gallery, 1) == len(people)
+    assert right(gallery, 0) >= right(at_once, 0) - 1 > len(people) / 2
 
 
 def test_another_network_is_calibrated_and_serves_a_gallery(shared, readers, cli, tmp_path):

@@ -99,4 +99,5 @@ def _answer(
 ) -> Response:
     if form == "json":
         return Response(to_json(rows, transcript), media_type="application/json")
-    return written(rows, form, [*columns, *(["label", "text"] if transcript else []), "voice"], notes)
+    without = None if "probability" in columns else "probability"
+    return written(rows, form, [*columns, *(["label", "text"] if transcript else []), "voice"], notes, without)
