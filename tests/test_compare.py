@@ -146,6 +146,7 @@ def test_kaldi_trials_name_utterances_and_speakers(demo, tmp_path):
         "a.wav\tb c.wav\tTarget\n\t\t\nd/e.wav\ta.wav\tnontarget\n",
         "a.wav, b c.wav, 1\n,,\nd/e.wav, a.wav, 0\n",
         "1;a.wav;b c.wav;\n0;d/e.wav;a.wav;\n",
+        "#NOTE\n1.0,a.wav,b c.wav\n0.0,d/e.wav,a.wav\n",
     ],
 )
 def test_a_list_reads_the_same_however_it_is_saved(tmp_path, text):
@@ -163,6 +164,8 @@ def test_a_list_reads_the_same_however_it_is_saved(tmp_path, text):
         ("a a\n1 a a", "line 2: some trials have a label"),
         ("1 a a\n2 a a", "line 2: this is not a trial"),
         ("a", "line 1: this is not a trial"),
+        ("1,a,a\n#N/A,a,a", "line 2: this is not a trial"),
+        ("#DIV/0!,a,a", "line 1: this is not a trial"),
         ("\n1 a b", "line 2: 'b' is neither a file nor a Kaldi id"),
     ],
 )

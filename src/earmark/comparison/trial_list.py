@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,8 @@ from earmark.corpus.recording import printable
 from earmark.errors import ListError, UsageError
 
 _WORDS = {"target": True, "nontarget": False}
-_DIGITS = {"1": True, "0": False}
+_DIGITS = {"1": True, "0": False, "1.0": True, "0.0": False}
+_COMMENT = re.compile(r"\s*#(?!N/A|NAME\?|[A-Z/0]+!)")  # A spreadsheet's errors, such as #REF!, are no comments.
 
 
 class Trial(NamedTuple):
@@ -70,7 +72,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
                 except csv.Error as error:
                     raise UsageError(f"this is not a trial ({error}); check the path") from None
                 readings.append([cell.strip() for cell in cells if cell.strip()])
-        if all(readings) and not text.lstrip().startswith("#"):
+        if all(readings) and not _COMMENT.match(text):
             yield line, next((cells for cells in readings if len(cells) > 1), readings[-1])
 
 
