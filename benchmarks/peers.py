@@ -13,7 +13,8 @@ SCRIPTS = Path(__file__).with_name("peer_scripts")
 STEPS = {
     "sherpa-onnx": [["sherpa-onnx==2.0.4", "numpy", "soundfile"]],
     "librosa": [["librosa==0.11.0"]],
-    "senko": [["torch==2.13.0"], ["senko==0.2.2"]],
+    # Senko's wheel dies of an illegal instruction on some older processors, so it is built here.
+    "senko": [["torch==2.13.0"], ["--no-binary=senko", "senko==0.2.2"]],
     "resemblyzer": [["torch==2.13.0"], ["resemblyzer==0.1.4", "setuptools<81"]],
 }
 
