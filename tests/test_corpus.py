@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+from itertools import permutations
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
@@ -9,8 +10,10 @@ from audio_kinds import wav_bytes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from earmark.comparison.trial_list import read_trials
 from earmark.corpus import Recording, recordings, speaker_name
 from earmark.corpus.paths import mirrored
+from earmark.corpus.sources import given_recordings
 from earmark.errors import AudioError, ListError, UsageError
 
 STEREO = wav_bytes(np.tile(np.int16([8192, 16384]), 16000).tobytes(), 16000, 2)
@@ -80,6 +83,7 @@ def test_a_folder_without_speakers_or_audio(tmp_path):
         "\ufeffpath,speaker\r\nx\\a.wav,Ann Lee\r\n",
         "path,speaker\rx/a.wav,Ann Lee",
         "sep=;\npath;speaker\nx/a.wav;Ann Lee\n;\n",
+        "path,speaker\nx/a.wav,Ann\u00a0Lee\n",
         "path\tspeaker\nx/a.wav\tAnn Lee\n",
         'Notes, " SPEAKER" , Path \n"a, ""b""\nc", Ann Lee ,x/a.wav\n',
         "Voices, March\n\npath,speaker,,\n\n,,,\nx/a.wav,Ann Lee,,\npath,speaker,,\n",
@@ -87,6 +91,41 @@ def test_a_folder_without_speakers_or_audio(tmp_path):
 )
 def test_lists_as_people_save_them(content, tmp_path):
     assert listed(tmp_path, content) == [Recording(tmp_path / "x" / "a.wav", "Ann Lee")]
+
+
+@pytest.mark.parametrize(("cell", "seconds"), [("12,5", 12.5), ("0,125", 0.125), ("1200,125", 1200.125)])
+def test_a_decimal_comma_is_read_where_it_cannot_mark_thousands(cell, seconds, tmp_path):
+    assert listed(tmp_path, f"path;start\na.wav;{cell}\n")[0].start == seconds
+
+
+def test_a_rejected_claim_is_left_out_however_it_is_spelt(tmp_path):
+    rows = [f"{word},A,{word},0.5\n" for word in ("TRUE", "1", "yes", "FALSE", "0", "no")]
+    found = listed(tmp_path, "".join(["path,speaker,accepted,probability\n", *rows]), labelled=True)
+    assert [r.source.name for r in found] == ["TRUE", "1", "yes"]
+
+
+def test_an_export_keeps_the_spaces_of_its_names(tmp_path):
+    assert listed(tmp_path, "path,speaker,origin\na.flac,Ann\u00a0Lee,a.wav\n")[0].speaker == "Ann\u00a0Lee"
+
+
+@pytest.mark.parametrize(("on_disk", "typed"), list(permutations(["Jos\u00e9.wav", "Jose\u0301.wav"])))
+def test_a_listed_file_is_found_in_either_encoding_of_its_accents(on_disk, typed, tmp_path):
+    write(tmp_path, {on_disk: "", "wav.scp": f"u {typed}\n", "trials": f"{typed} {typed}\n"})
+    found = listed(tmp_path, f"path\n{typed}\n") + recordings([tmp_path]) + read_trials(tmp_path / "trials").sides[0]
+    assert [r.source.samefile(tmp_path / on_disk) for r in found] == [True] * 3
+
+
+def test_a_workbook_is_not_taken_for_damaged_audio(tmp_path):
+    with pytest.raises(ListError, match="save its sheet as CSV"):
+        recordings([write(tmp_path, {"list.XLSX": ""}) / "list.XLSX"])
+
+
+@pytest.mark.parametrize(
+    ("source", "message"), [((16000, np.zeros(9)), "rate comes second"), ((bytes(18), 16000), "np.frombuffer")]
+)
+def test_samples_as_other_libraries_give_them_get_the_remedy(source, message):
+    with pytest.raises(UsageError, match=message):
+        given_recordings(source)
 
 
 def test_every_column(tmp_path):
@@ -105,7 +144,8 @@ def test_every_column(tmp_path):
         ("path,speaker\n\na.wav,\n", "line 3: the 'speaker' cell"),
         ("path,speaker\na.wav,Lee, Ann\n", "line 2: more cells"),
         ('path,speaker,text\na.wav,A,"oh\nb.wav,B,\n', "line 2: broken quotes"),
-        ("path;speaker;start\na.wav;A;1,5\n", "line 2: start is '1,5'"),
+        ("path;speaker;start\na.wav;A;1,200\n", "line 2: start is '1,200'"),
+        ("path;speaker;accepted;probability\na.wav;A;FALSCH;0\n", "line 2: accepted is 'FALSCH'"),
         ("path,speaker,start,end\na.wav,A,3,2\n", "line 2: end"),
         ("path,speaker\n", "no recordings"),
     ],

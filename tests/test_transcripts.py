@@ -305,3 +305,9 @@ def test_a_folder_of_transcripts(cli, enrolled_file, call):
     (call / "sides.wav.json").write_text(json.dumps(DOCUMENTS["whisper.cpp"]))
     assert cli(*command, "json").status == 0
     assert len(json.loads((call / "out/sides.json").read_text())["transcription"]) == 2
+
+
+def test_a_no_break_space_does_not_make_a_second_person():
+    cues = "00:01.000 --> 00:02.000\n<v Ann&nbsp;Lee>a\u00a0b\n\n00:03.000 --> 00:04.000\n<v Ann Lee>c\n"
+    segments = parse_transcript(f"WEBVTT\n\n{cues}".encode(), "a.vtt").segments
+    assert [(segment.label, segment.text) for segment in segments] == [("Ann Lee", "a\u00a0b"), ("Ann Lee", "c")]

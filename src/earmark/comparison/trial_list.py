@@ -11,6 +11,7 @@ from typing import NamedTuple
 from earmark.corpus import Recording
 from earmark.corpus.kaldi import utterances
 from earmark.corpus.lists import at_line, read_text
+from earmark.corpus.paths import listed_path
 from earmark.corpus.recording import printable
 from earmark.errors import ListError, UsageError
 
@@ -106,7 +107,7 @@ def _kaldi_ids(folders: Sequence[Path]) -> dict[str, list[Recording]]:
 
 
 def _file(name: str, folders: Sequence[Path]) -> Recording:
-    paths = (folder / name.replace("\\", "/") for folder in folders)
+    paths = (listed_path(folder, name) for folder in folders)
     if not (path := next(filter(os.path.isfile, paths), None)):
         raise UsageError(
             f"{name!r} is neither a file nor a Kaldi id in {' or '.join(printable(str(f)) for f in folders)}; "

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from earmark.corpus.lists import at_line, read_text, span
+from earmark.corpus.paths import listed_path
 from earmark.corpus.recording import Recording, speaker_name
 from earmark.errors import UsageError
 
@@ -72,8 +73,8 @@ def _audio_path(value: str, folder: Path) -> Path:
     if value in ("", "-") or re.search(r"\.ark:\d+$", value):
         raise UsageError("expected an id, then the path of an audio file")
     # Kaldi's paths are relative to the working directory; a self-contained folder's are relative to itself.
-    path = Path(value.replace("\\", "/"))
-    return folder / path if not os.path.lexists(path) and os.path.lexists(folder / path) else path
+    path, inside = listed_path(Path(), value), listed_path(folder, value)
+    return inside if not os.path.lexists(path) and os.path.lexists(inside) else path
 
 
 def _segment(value: str) -> tuple[str, float | None, float | None]:

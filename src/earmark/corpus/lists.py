@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from itertools import zip_longest
 from pathlib import Path, PurePath
 
+from earmark.corpus.paths import listed_path
 from earmark.corpus.recording import Recording, means_stranger, printable, speaker_name
 from earmark.errors import ListError, UsageError
 
@@ -17,6 +18,8 @@ log = logging.getLogger("earmark")
 
 _LABELS = ("session", "group", "condition", "text", "gender")
 _COLUMNS = ("path", "speaker", *_LABELS, "start", "end")
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)\d+,\d+")  # In 1,200 the comma may also mark thousands.
+_ACCEPTED = {"true": True, "yes": True, "1": True, "": True, "false": False, "no": False, "0": False}
 
 
 def read_bytes(path: Path) -> bytes:
@@ -66,6 +69,11 @@ def seconds_in(column: str, text: str) -> float:
     raise UsageError(f"{column} is {text!r}; write seconds from 0 up, with a decimal point, such as 12.5")
 
 
+def plain_spaces(name: str) -> str:
+    """A name without no-break spaces, which come with pasted text and would make two people who look like one."""
+    return name.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
+
+
 def read_csv(path: Path, *, labelled: bool, named_only: bool = False) -> list[Recording]:
     """The rows of a list, whose paths are relative to its folder. `named_only` leaves out those that name nobody."""
     rows = _table(path)
@@ -101,13 +109,25 @@ def _is_answer(row: dict[str, str]) -> bool:
     return "probability" in row
 
 
+def _is_export(row: dict[str, str]) -> bool:
+    """Whether a row is from a gallery's export, whose names are exactly those of people, even ``unknown``."""
+    return "origin" in row and not _is_answer(row)
+
+
+def _is_rejected(row: dict[str, str]) -> bool:
+    """Whether a row is a claim that ``verify`` rejected. A spreadsheet may have translated the word."""
+    word = row.get("accepted", "")
+    if word.lower() not in _ACCEPTED:
+        raise UsageError(f"accepted is {word!r}; write true or false")
+    return not _ACCEPTED[word.lower()]
+
+
 def _names_nobody(row: dict[str, str]) -> bool:
-    if "origin" in row and not _is_answer(row):  # a gallery's export, in which "unknown" is somebody's name
+    if _is_export(row):
         return False
-    rejected = row.get("accepted", "").lower() in ("false", "no")
     failed = bool(row.get("error")) and not row.get("speaker")
     instant = bool(row.get("start")) and row["start"] == row.get("end")  # a subtitle may have no length
-    return means_stranger(row.get("speaker", "")) or (_is_answer(row) and (rejected or failed or instant))
+    return means_stranger(row.get("speaker", "")) or (_is_answer(row) and (_is_rejected(row) or failed or instant))
 
 
 def _recording(row: dict[str, str], folder: Path, labelled: bool) -> Recording:
@@ -119,11 +139,16 @@ def _recording(row: dict[str, str], folder: Path, labelled: bool) -> Recording:
         # These tables put an apostrophe before text that a spreadsheet would run as a formula.
         row = {column: re.sub(r"^'(?=[=+@-])", "", cell) for column, cell in row.items()}
         channel = int(row["channel"]) if re.fullmatch(r"\d{1,3}", row.get("channel", "")) else None
-    start, end = span(row.get("start", ""), row.get("end", ""))
-    speaker = speaker_name(row["speaker"]) if row.get("speaker") else None
+    start, end = span(_with_decimal_point(row.get("start", "")), _with_decimal_point(row.get("end", "")))
+    name = row.get("speaker", "")
+    speaker = speaker_name(name if _is_export(row) else plain_spaces(name)) if name else None
     session, group, condition, text, gender = (row.get(label) or None for label in _LABELS)
-    source = folder / row["path"].replace("\\", "/")
+    source = listed_path(folder, row["path"])
     return Recording(source, speaker, session, group, condition, text, gender, channel, start, end)
+
+
+def _with_decimal_point(cell: str) -> str:
+    return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
 
 
 def _table(path: Path) -> Iterator[tuple[int, list[str]]]:

@@ -1,9 +1,24 @@
-"""Where the files that are made from recordings go."""
+"""Where the files that a list names are, and where those that are made from recordings go."""
 
+import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import PurePath
+from pathlib import Path, PurePath
+
+
+def listed_path(folder: Path, text: str) -> Path:
+    """The path that a list means by `text`, which is absolute or relative to `folder`.
+
+    A keyboard types ``é`` as one character, and macOS often names files with two. If no file is spelt as in the list,
+    one that is spelt the other way is meant.
+    """
+    text = text.replace("\\", "/")
+    if text.isascii():
+        return folder / text
+    spellings = text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)
+    return next(filter(os.path.lexists, (folder / spelling for spelling in spellings)), folder / text)
 
 
 def mirrored(paths: Sequence[PurePath]) -> list[PurePath]:

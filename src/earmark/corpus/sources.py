@@ -22,6 +22,7 @@ _AUDIO_SUFFIXES = frozenset(
     ".ogv .opus .rf64 .shn .sln .snd .sph .spx .ts .tta .ul .voc .w64 .wav .wave .weba .webm .wma .wmv "
     ".wv".split()
 )
+_WORKBOOK_SUFFIXES = ".xlsx", ".xls", ".ods", ".numbers"
 _JUNK_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -65,6 +66,11 @@ def given_recordings(
     labelled: bool = False,
 ) -> list[Recording]:
     """`recordings` for what a Python caller passes, which is one source or several."""
+    match sources:
+        case tuple((Real(), _)):  # SciPy and Gradio give this order.
+            raise UsageError("the rate comes second; give (samples, rate)")
+        case tuple((bytes() | bytearray(), Real())):
+            raise UsageError("bytes do not say what type their samples have; give (np.frombuffer(pcm, np.int16), rate)")
     pair = isinstance(sources, tuple) and len(sources) == 2 and isinstance(sources[1], Real)
     single = pair or isinstance(sources, str | bytes) or hasattr(sources, "read") or hasattr(sources, "shape")
     listed: list[Any] = list(sources) if isinstance(sources, Iterable) and not single else [sources]
@@ -80,7 +86,8 @@ def one_recording(source: AudioInput | Recording, *, channel: int | None = None,
     """The recording in a source that must hold exactly one."""
     recording, *more = given_recordings(source, channel=channel, track=track)
     if more:
-        raise UsageError(f"that is {1 + len(more)} recordings, and this takes one; the `_all` methods take many")
+        named = printable(os.fspath(source)) + " holds" if isinstance(source, str | os.PathLike) else "that is"
+        raise UsageError(f"{named} {1 + len(more)} recordings, and this takes one; name a single file")
     return recording
 
 
@@ -99,6 +106,8 @@ def _expand(source: AudioInput | Recording, speaker: str | None, labelled: bool,
         found = read_kaldi(path.parent, labelled=labelled)
     elif path.suffix.lower() in (".csv", ".tsv"):
         found = read_csv(path, labelled=labelled, named_only=named_only)
+    elif path.suffix.lower() in _WORKBOOK_SUFFIXES:
+        raise ListError(f"{printable(str(path))}: a workbook cannot be read; save its sheet as CSV in UTF-8")
     else:
         return [Recording(source)]
     if not found:
@@ -150,6 +159,10 @@ def _named(recording: Recording, speaker: str | None, labelled: bool) -> Recordi
             f"{recording.name} is listed as {name!r}, not {speaker!r}; drop --speaker, or correct the list"
         )
     if labelled and name is None:
+        if isinstance(recording.source, str | os.PathLike) and not os.path.lexists(recording.source):
+            raise UsageError(
+                f"{recording.name}: no such file or folder; check the path, or put --speaker before a person's name"
+            )
         raise UsageError(
             f"{recording.name} has no speaker; give --speaker NAME, a folder with one subfolder "
             "for each speaker, or a list with a 'speaker' column"

@@ -1,9 +1,10 @@
 """A transcript from a file of any kind."""
 
 import os
+from dataclasses import replace
 from pathlib import Path, PurePath
 
-from earmark.corpus.lists import as_text, read_bytes
+from earmark.corpus.lists import as_text, plain_spaces, read_bytes
 from earmark.corpus.recording import printable
 from earmark.errors import ListError
 from earmark.transcripts.rttm import parse_rttm
@@ -23,11 +24,12 @@ def parse_transcript(data: bytes, name: str) -> Transcript:
     else:
         # Files that were joined keep their byte-order marks.
         lines = [line.lstrip("\ufeff") for line in as_text(data, path).split("\n")]
-        segments = parse_rttm(lines, path) if suffix == ".rttm" else parse_subtitles(lines, path, vtt=suffix == ".vtt")
-        transcript = Transcript(list(segments))
+        parsed = parse_rttm(lines, path) if suffix == ".rttm" else parse_subtitles(lines, path, vtt=suffix == ".vtt")
+        transcript = Transcript(list(parsed))
     if not transcript.segments:
         raise ListError(f"{printable(name)}: there are no segments in it; check that it is {suffix[1:].upper()}")
-    return transcript
+    segments = [replace(each, label=plain_spaces(each.label)) if each.label else each for each in transcript.segments]
+    return replace(transcript, segments=segments)
 
 
 def read_transcript(path: str | os.PathLike[str]) -> Transcript:
