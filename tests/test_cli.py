@@ -12,12 +12,13 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+import typer
 from audio_kinds import encode
 
 import earmark
 from earmark import Gallery
 from earmark.audio import read
-from earmark.cli import advice, options_by_command
+from earmark.cli import advice, app, options_by_command
 from earmark.cli.listen import _noting_unknown
 from earmark.cli.output import show
 from earmark.timeline import Update
@@ -198,6 +199,32 @@ def test_an_error_advises_only_options_that_the_command_has(cli, demo, tmp_path)
     clip = demo / "test/John.opus"
     assert "; give --speaker NAME, a folder with" in cli("enroll", tmp_path / "voices.db", clip).err
     assert "; give a folder with" in cli("evaluate", clip, clip).err
+
+
+def test_a_newcomers_mistakes_are_told_their_cause(cli, enrolled_file, demo, tmp_path):
+    clip, taken = demo / "test/John.opus", tmp_path / "who.flac"
+    taken.touch()
+    for arguments, message in [
+        (("enroll", tmp_path / "new.db", "Ann", clip), "Ann: no such file or folder; check the path, or put --speaker"),
+        (("compare", demo / "enroll/LJ", clip), "LJ holds 3 recordings, and this takes one; name a single file"),
+        (("search", enrolled_file, "budget"), "put --words before it"),
+        (("sample", enrolled_file, "John", taken), "who.flac: exists"),
+        (("sample", enrolled_file, "John", tmp_path / "who.wav"), "ends in .flac"),
+    ]:
+        assert message in cli(*arguments).err
+    assert list(tmp_path.iterdir()) == [taken]
+
+
+def test_explain_says_why_in_words(cli, enrolled_file, demo, tmp_path):
+    assert "This is John" in cli("explain", enrolled_file, demo / "test/John.opus", "--out", tmp_path / "why.png").err
+
+
+def test_help_names_each_value_and_gives_flags_none():
+    for name, command in typer.main.get_command(app).commands.items():
+        for parameter in command.params:
+            assert parameter.help, (name, parameter.name)
+            is_flag = getattr(parameter, "is_flag", False)
+            assert parameter.metavar == "" if is_flag else parameter.metavar, (name, parameter.name)
 
 
 def test_a_failed_row_is_advised_likewise(capsys, monkeypatch):

@@ -27,6 +27,7 @@ from earmark.cli import (
     serve,
     timeline,
 )
+from earmark.cli.options import flag
 from earmark.cli.output import Notes, note
 from earmark.errors import EarmarkError, UsageError
 
@@ -54,7 +55,7 @@ def _print_version(wanted: bool) -> None:
 def _options(
     context: typer.Context,
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+        bool, flag("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """The options that come before any command."""

@@ -15,9 +15,9 @@ def align(
         list[str],
         typer.Argument(metavar="SOURCE", help="Mandarin speech. A list's 'text' column is its transcript."),
     ],
-    out: Annotated[Path, typer.Option(file_okay=False, help="The folder for the TextGrids.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", file_okay=False, help="The folder for the TextGrids.")],
     text: Annotated[
-        str | None, typer.Option(help="The transcript of a single recording, in characters or pinyin.")
+        str | None, typer.Option(metavar="TEXT", help="The transcript of a single recording, in characters or pinyin.")
     ] = None,
     channel: o.OneChannel = None,
     track: o.Track = None,

@@ -12,7 +12,7 @@ import typer
 from earmark.cli import options as o
 from earmark.cli.asking import UNKNOWN
 from earmark.cli.output import Columns, note, require_one_format, show
-from earmark.errors import UsageError
+from earmark.errors import NotEnrolledError, UsageError
 
 if TYPE_CHECKING:
     from earmark.gallery import ArchivedTurn
@@ -34,7 +34,7 @@ def discover(
         Path | None,
         typer.Option(metavar="FILE", help="A transcript, or a folder of them. Default: any beside each recording."),
     ] = None,
-    method: Annotated[str, typer.Option(help=f"For a new gallery: {o.METHOD_HELP}")] = "auto",
+    method: Annotated[str, typer.Option(metavar="NAME", help=f"For a new gallery: {o.METHOD_HELP}")] = "auto",
     channel: o.Channel = None,
     track: o.Track = None,
     model: o.Model = None,
@@ -69,10 +69,10 @@ def discover(
 
 def search(
     gallery: o.GalleryPath,
-    name: Annotated[str | None, typer.Argument(help="Only this speaker.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Only this speaker.")] = None,
     words: Annotated[str | None, typer.Option(metavar="TEXT", help="Only turns in which this is said.")] = None,
     recording: Annotated[int | None, typer.Option(metavar="ID", help="Only this one; `archive` shows ids.")] = None,
-    talk_time: Annotated[bool, typer.Option("--talk-time", help="Seconds by person and recording instead.")] = False,
+    talk_time: Annotated[bool, o.flag("--talk-time", help="Seconds by person and recording instead.")] = False,
     form: Annotated[
         str | None, typer.Option("--format", metavar="txt|srt|vtt|rttm", help="Write this in place of a table.")
     ] = None,
@@ -100,14 +100,20 @@ def search(
         count = len(turns)
         sys.stdout.write(WRITERS[form](turns))
     else:
-        count = _show(archive.search(name, recording=recording, words=words), _TURN, as_json, as_csv)
+        try:
+            turns = archive.search(name, recording=recording, words=words)
+        except NotEnrolledError as error:
+            if words or recording is not None:
+                raise
+            raise NotEnrolledError(f"{error}; to find what was said, put --words before it") from None
+        count = _show(turns, _TURN, as_json, as_csv)
     if not count:
         note("Nothing was found." if archive.recordings() else "The archive is empty; `earmark discover` fills it.")
 
 
 def archive(
     gallery: o.GalleryPath,
-    people: Annotated[bool, typer.Option("--people", help="List who is heard in them instead.")] = False,
+    people: Annotated[bool, o.flag("--people", help="List who is heard in them instead.")] = False,
     as_json: o.Json = False,
     as_csv: o.Csv = False,
 ) -> None:
@@ -126,8 +132,10 @@ def sample(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A new .flac file, or - for standard output.")],
 ) -> None:
     """Write some seconds of a speaker's voice, to hear who they are."""
-    if str(file) != "-" and (file.suffix.lower() != ".flac" or file.exists()):
-        raise UsageError(f"{file}: a sample is FLAC and overwrites nothing; name a new file that ends in .flac")
+    if str(file) != "-" and file.suffix.lower() != ".flac":
+        raise UsageError(f"{file}: a sample is FLAC; name a file that ends in .flac")
+    if str(file) != "-" and file.exists():
+        raise UsageError(f"{file}: exists, and a sample overwrites nothing; name a new file")
     flac = o.existing(gallery).archive.sample(name)
     if str(file) == "-":
         sys.stdout.buffer.write(flac)
@@ -142,12 +150,14 @@ def sample(
 
 def move(
     gallery: o.GalleryPath,
-    name: Annotated[str | None, typer.Argument(help="Who it really is. Default: a new Speaker N.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Who it really is. Default: a new Speaker N.")
+    ] = None,
     turn: Annotated[
         list[int] | None, typer.Option(metavar="ID", help="A turn; `search` shows ids. Repeatable.")
     ] = None,
     whole_voice: Annotated[
-        bool, typer.Option("--whole-voice", help="All that the turn's voice says in that recording.")
+        bool, o.flag("--whole-voice", help="All that the turn's voice says in that recording.")
     ] = False,
     recording: Annotated[
         int | None, typer.Option(metavar="ID", help="An enrolled recording; `list NAME` shows ids.")

@@ -38,7 +38,7 @@ def identify(
     sources: o.Sources,
     top: Annotated[int, typer.Option(metavar="K", help="How many candidates to list.")] = 3,
     false_accept: o.GalleryFalseAccept = None,
-    closed_set: Annotated[bool, typer.Option("--closed-set", help="Always name the best candidate.")] = False,
+    closed_set: Annotated[bool, o.flag("--closed-set", help="Always name the best candidate.")] = False,
     channel: o.Channel = None,
     track: o.Track = None,
     model: o.Model = None,

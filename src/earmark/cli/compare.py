@@ -32,7 +32,10 @@ def compare(
         float, typer.Option(metavar="RATE", help="The share of pairs of two people that may be called the same.")
     ] = 0.01,
     method: Annotated[
-        str, typer.Option(help="auto (recommended), fusion, neural, or builtin (no download, but much weaker).")
+        str,
+        typer.Option(
+            metavar="NAME", help="auto (recommended), fusion, neural, or builtin (no download, but much weaker)."
+        ),
     ] = "auto",
     channel: o.OneChannel = None,
     track: o.Track = None,

@@ -21,7 +21,9 @@ def evaluate(
     test: Annotated[
         Path, typer.Argument(metavar="TEST", exists=True, help="Labelled clips. Anyone not in ENROLL is a stranger.")
     ],
-    method: Annotated[list[str] | None, typer.Option(help=f"Repeat it to compare: {o.METHOD_HELP}")] = None,
+    method: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help=f"Repeat it to compare: {o.METHOD_HELP}")
+    ] = None,
     preset: o.Preset = None,
     components: o.Components = None,
     classes: o.Classes = None,

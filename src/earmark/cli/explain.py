@@ -8,7 +8,6 @@ import typer
 from earmark.cli import options as o
 from earmark.cli.asking import UNKNOWN
 from earmark.cli.output import Columns, note, show
-from earmark.errors import UsageError
 
 _COLUMNS: Columns = {
     "path": None,
@@ -31,16 +30,17 @@ def explain(
     model: o.Model = None,
     as_json: o.Json = False,
 ) -> None:
-    """Draw how a recording's scores came about, frame by frame and expert by expert."""
-    from earmark.corpus import recordings
+    """Say why a recording got its name, or none, and draw how its scores came about."""
+    from earmark.corpus.sources import one_recording
     from earmark.explain.explanation import is_png
 
     out = out or Path(f"{'stdin' if file == '-' else Path(file).stem}.explain.html")
     is_png(out)  # refuses another suffix now, not after the work
-    recording, *more = recordings([file], channel=channel, track=track)
-    if more:
-        raise UsageError(f"{file} holds {1 + len(more)} recordings, and explain takes one; name a single file")
+    recording = one_recording(file, channel=channel, track=track)
     explanation = o.existing(gallery, model).explain(recording, false_accept=false_accept)
     explanation.save(out)
-    show([explanation.as_json()], _COLUMNS, as_json)
+    answer = explanation.as_json()
+    show([answer], _COLUMNS, as_json)
+    if not as_json:
+        note(answer["summary"])
     note(f"The explanation is in {out}")

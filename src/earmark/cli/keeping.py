@@ -19,13 +19,15 @@ _MOST_NOTES = 10
 def enroll(
     gallery: o.GalleryPath,
     sources: o.Sources,
-    speaker: Annotated[str | None, typer.Option(help="Whose voice it is. Default: by subfolder or list.")] = None,
+    speaker: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose voice it is. Default: by subfolder or list.")
+    ] = None,
     start: Annotated[str | None, typer.Option(metavar="T", help="Where the passage begins: seconds or mm:ss.")] = None,
     end: Annotated[str | None, typer.Option(metavar="T", help="Where the passage ends.")] = None,
     segments: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Enrol everyone whom this transcript or RTTM names.")
     ] = None,
-    method: Annotated[str, typer.Option(help=o.METHOD_HELP)] = "auto",
+    method: Annotated[str, typer.Option(metavar="NAME", help=o.METHOD_HELP)] = "auto",
     preset: o.Preset = None,
     components: o.Components = None,
     classes: o.Classes = None,
@@ -76,7 +78,7 @@ def show_enrolled(enrolled: "Enrolled", as_json: bool = False, as_csv: bool = Fa
 
 def list_(
     gallery: o.GalleryPath,
-    name: Annotated[str | None, typer.Argument(help="List this speaker's recordings instead.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="List this speaker's recordings instead.")] = None,
     as_json: o.Json = False,
     as_csv: o.Csv = False,
 ) -> None:
@@ -107,13 +109,20 @@ def remove(
     note(f"Removed {name}." if recording is None else f"Removed recording {recording} of {name}.")
 
 
-def rename(gallery: o.GalleryPath, name: o.Name, new_name: str) -> None:
+def rename(
+    gallery: o.GalleryPath, name: o.Name, new_name: Annotated[str, typer.Argument(metavar="NEW", help="The new name.")]
+) -> None:
     """Give a speaker a name that is not in use."""
     o.existing(gallery).rename(name, new_name)
     note(f"Renamed {name} to {new_name}.")
 
 
-def merge(gallery: o.GalleryPath, name: o.Name, into: o.Name, model: o.Model = None) -> None:
+def merge(
+    gallery: o.GalleryPath,
+    name: o.Name,
+    into: Annotated[str, typer.Argument(metavar="INTO", help="The speaker whose name stays.")],
+    model: o.Model = None,
+) -> None:
     """Move NAME's recordings to INTO, for one person under two names."""
     with o.working(None) as pool:
         o.existing(gallery, model, pool).merge(name, into)
@@ -161,7 +170,7 @@ def configure(
 
 def train(
     gallery: o.GalleryPath,
-    method: Annotated[str | None, typer.Option(help=f"Switch to {o.METHOD_HELP}")] = None,
+    method: Annotated[str | None, typer.Option(metavar="NAME", help=f"Switch to {o.METHOD_HELP}")] = None,
     preset: o.Preset = None,
     components: o.Components = None,
     classes: o.Classes = None,

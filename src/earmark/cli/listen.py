@@ -29,12 +29,14 @@ def listen(
     rate: Annotated[
         int | None, typer.Option(metavar="HZ", help="Standard input is raw mono 16-bit PCM at this rate.")
     ] = None,
-    device: Annotated[str | None, typer.Option(help="The microphone's number, or part of its name.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The microphone's number, or part of its name.")
+    ] = None,
     channel: o.OneChannel = None,
     track: o.Track = None,
     false_accept: o.GalleryFalseAccept = None,
     model: o.Model = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Every update, as one JSON object a line.")] = False,
+    as_json: Annotated[bool, o.flag("--json", help="Every update, as one JSON object a line.")] = False,
 ) -> None:
     """Name whoever is speaking now, from a microphone or from audio piped in. Ctrl-C stops."""
     from earmark.audio.limits import MAX_RATE, MIN_RATE

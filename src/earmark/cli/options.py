@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from earmark.corpus import Recording
     from earmark.gallery import Gallery
 
+flag = partial(typer.Option, metavar="")
+"""An option that takes no value. Typer's help would show it as taking a <bool>."""
+
 GalleryPath = Annotated[Path, typer.Argument(metavar="GALLERY", help="The gallery's file.", readable=False)]
-Name = Annotated[str, typer.Argument(help="An enrolled speaker.")]
+Name = Annotated[str, typer.Argument(metavar="NAME", help="An enrolled speaker.")]
 Sources = Annotated[
     list[str],
     typer.Argument(metavar="SOURCE", help="Audio or video files, folders, CSV lists, Kaldi directories, or -."),
@@ -45,15 +48,21 @@ METHOD_HELP = (
     f"builtin (no download, but much weaker), or for research a paper's: {', '.join(CLASSIFIERS)}."
 )
 _research_option = partial(typer.Option, rich_help_panel="For research")
-Preset = Annotated[str | None, _research_option(help="suh-kim or wang-fan: a paper's front end and sizes.")]
-Components = Annotated[int | None, _research_option(help="Gaussians in a mixture, for the papers' methods.")]
-Classes = Annotated[int | None, _research_option(help="Acoustic classes, for dsw and dsw-plus.")]
-Background = Annotated[Path | None, _research_option(help="A file from `earmark background`.")]
-Model = Annotated[Path | None, typer.Option(help="The neural model's file. Default: EARMARK_MODEL, or a download.")]
-Jobs = Annotated[int | None, typer.Option(help="Cores to use. Default: all.")]
+Preset = Annotated[
+    str | None, _research_option(metavar="NAME", help="suh-kim or wang-fan: a paper's front end and sizes.")
+]
+Components = Annotated[
+    int | None, _research_option(metavar="N", help="Gaussians in a mixture, for the papers' methods.")
+]
+Classes = Annotated[int | None, _research_option(metavar="N", help="Acoustic classes, for dsw and dsw-plus.")]
+Background = Annotated[Path | None, _research_option(metavar="FILE", help="A file from `earmark background`.")]
+Model = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The neural model's file. Default: EARMARK_MODEL, or a download.")
+]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Cores to use. Default: all.")]
 Cluster = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
-Json = Annotated[bool, typer.Option("--json", help="One JSON object a line.")]
-Csv = Annotated[bool, typer.Option("--csv", help="A table for spreadsheets.")]
+Json = Annotated[bool, flag("--json", help="One JSON object a line.")]
+Csv = Annotated[bool, flag("--csv", help="A table for spreadsheets.")]
 
 
 def channel_of(text: str | None) -> int | Literal["each"] | None:

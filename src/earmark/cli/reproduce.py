@@ -18,10 +18,11 @@ class Paper(StrEnum):
 
 
 def reproduce(
-    paper: Annotated[Paper, typer.Argument(help="Whose experiments to run.")],
+    paper: Annotated[Paper, typer.Argument(metavar="PAPER", help="Whose experiments to run.")],
     corpus: Annotated[
         Path,
         typer.Argument(
+            metavar="CORPUS",
             exists=True,
             file_okay=False,
             help="TIMIT (suh-kim), AISHELL (wang-fan), or a folder with enroll.csv and test.csv.",
@@ -29,10 +30,12 @@ def reproduce(
     ],
     noise: Annotated[
         Path | None,
-        typer.Option(exists=True, help="A folder of noise recordings, for suh-kim. Default: synthetic noise."),
+        typer.Option(
+            metavar="FOLDER", exists=True, help="A folder of noise recordings, for suh-kim. Default: synthetic noise."
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="Where results go, and resume from. Default: reproduce-PAPER.")
+        Path | None, typer.Option(metavar="FOLDER", help="Where results go, and resume from. Default: reproduce-PAPER.")
     ] = None,
     jobs: o.Jobs = None,
     cluster: o.Cluster = None,

@@ -13,10 +13,15 @@ from earmark.errors import ModelError
 
 def background(
     sources: o.Sources,
-    out: Annotated[Path, typer.Option(dir_okay=False, help="The file to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False, help="The file to write.")],
     rooms: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, help="Measured impulse responses, in a subfolder for each room."),
+        typer.Option(
+            metavar="FOLDER",
+            exists=True,
+            file_okay=False,
+            help="Measured impulse responses, in a subfolder for each room.",
+        ),
     ] = None,
     model: o.Model = None,
     jobs: o.Jobs = None,

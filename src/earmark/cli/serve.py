@@ -19,7 +19,9 @@ _MOST_WORKERS = 8  # This bounds the default only. Each worker holds its own cop
 def serve(
     gallery: o.GalleryPath,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8000,
-    host: Annotated[str, typer.Option(help="The address to listen on. 0.0.0.0 lets other devices in.")] = "127.0.0.1",
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="The address to listen on. 0.0.0.0 lets other devices in.")
+    ] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Another name that the server goes by; may be repeated.")
     ] = None,
@@ -28,10 +30,12 @@ def serve(
         typer.Option(metavar="URL", help="A site whose pages may call, such as https://example.org; may be repeated."),
     ] = None,
     cert: Annotated[
-        Path | None, typer.Option(help="A PEM certificate, for HTTPS. A phone's microphone needs it.")
+        Path | None, typer.Option(metavar="FILE", help="A PEM certificate, for HTTPS. A phone's microphone needs it.")
     ] = None,
-    key: Annotated[Path | None, typer.Option(help="The certificate's private key, if in a file of its own.")] = None,
-    method: Annotated[str, typer.Option(help=f"For a new gallery: {o.METHOD_HELP}")] = "auto",
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The certificate's private key, if in a file of its own.")
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="NAME", help=f"For a new gallery: {o.METHOD_HELP}")] = "auto",
     model: o.Model = None,
     jobs: o.Jobs = None,
     workers: Annotated[
