@@ -65,7 +65,8 @@ def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: b
     if not as_json and not terminal:
         sheet.writerow(columns) if as_csv else print(*columns, sep="\t")
     for row in rows:
-        row = {**row, **{key: fitted(row[key]) for key in ("error", "note") if row.get(key)}}
+        if messages := {key: fitted(row[key]) for key in ("error", "note") if row.get(key)}:
+            row = {**row, **messages}
         if "error" in row:
             failed = True
             note(f"error: {row['path']}: {row['error']}")
@@ -82,7 +83,7 @@ def show(rows: Iterable[Row], columns: Columns, as_json: bool = False, as_csv: b
                 [_doubt(row) or cell if key == "speaker" else cell for key, cell in zip(columns, cells, strict=True)]
             )
         elif "error" not in row:
-            print(*map(_text, cells), sep="\t")
+            print("\t".join(map(_text, cells)))
     if table:
         _print_table(list(columns), table)
     for message in notes:
