@@ -30,6 +30,7 @@ import psutil
 
 from earmark import Gallery
 from earmark.corpus import recordings
+from earmark.server.wording import reworded
 
 EARMARK = [sys.executable, "-m", "earmark"]
 LOOPBACK = "127.0.0.1"
@@ -169,7 +170,8 @@ def throughput(
         "server_cpu_ms_a_request": 1000 * whole / len(clips),
         "of_it_in_the_main_process": 1000 * front / len(clips),
         "answers_that_differ": sum(
-            json.loads(answer.body) != row | {"path": "clip"} for answer, row in zip(answers, rows, strict=True)
+            json.loads(answer.body) != reworded(row) | {"path": "clip"}
+            for answer, row in zip(answers, rows, strict=True)
         ),
     }
     return figures, [clip for clip, row in zip(clips, rows, strict=True) if "error" not in row]

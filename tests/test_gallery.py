@@ -207,3 +207,13 @@ def test_the_closed_set_names_a_speaker_whom_the_vad_misses(gallery, demo, monke
     assert gallery.identify(demo / "test/John.opus", closed_set=True).speaker == "John"
     with pytest.raises(NoSpeechError):
         gallery.identify((np.random.default_rng(0).normal(0, 0.1, 32000), 16000), closed_set=True)
+
+
+def test_a_pinned_view_misses_later_changes_which_the_gallery_itself_sees(gallery, demo):
+    clip, view = demo / "test/John.opus", gallery.pinned()
+    gallery.rename("John", "Jack")
+    assert view.identify(clip).speaker == "Jack"
+    gallery.rename("Jack", "Jim")
+    assert (view.identify(clip).speaker, gallery.identify(clip).speaker) == ("Jack", "Jim")
+    gallery.false_accept = 1e-300
+    assert (view.identify(clip).speaker, gallery.identify(clip).speaker) == ("Jack", None)

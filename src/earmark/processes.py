@@ -15,8 +15,8 @@ from earmark.parallel import Pool, in_order, one_blas_thread
 T = TypeVar("T")
 R = TypeVar("R")
 
-FILES_A_PROCESS = 250  # with fewer, starting it costs more than it saves
-_MOST_PROCESSES = 16  # each holds its own copy of the models
+FILES_A_PROCESS = 250  # With fewer files, starting a process costs more than it saves.
+_MOST_PROCESSES = 16  # Each holds its own copy of the models.
 _BATCH = 8
 _function: Callable[[Any], Any]
 
@@ -46,7 +46,12 @@ class ProcessPool(Pool):
 def _start(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
+    follow_parent()
+
+
+def follow_parent() -> None:
+    """Make this worker process leave Ctrl-C to its parent, and end when its parent does, however that ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 

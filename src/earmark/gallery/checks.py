@@ -59,7 +59,7 @@ def outliers(db: Database, trainer: Trainer, speakers: Mapping[int, Collection[i
 def findings(models: GalleryModels) -> Iterator[Finding]:
     """All that is worth a look. Each speaker is read in a transaction of their own, so that writers hardly wait."""
     with models.viewing() as (db, trainer):
-        recognizer, names = replace(models.load(db, trainer), classifier=None), catalogue.names(db)
+        recognizer, names = replace(models.load(db, trainer).recognizer, classifier=None), catalogue.names(db)
     resembles: dict[str, str | None] = {}
     for own, (speaker, name) in enumerate(models.pool.track(names.items(), len(names), "Checking")):
         with models.viewing() as (db, trainer):

@@ -3,8 +3,7 @@
 from functools import partial
 
 from earmark.diarization import check_speakers, load_diarizer
-from earmark.gallery.gallery import _one
-from earmark.gallery.sources import Source
+from earmark.gallery.sources import Source, answer_one
 from earmark.neural.model_file import ModelPath
 from earmark.parallel import Pool
 from earmark.timeline import Turn, anonymous_timeline
@@ -26,4 +25,4 @@ def diarize(
     """
     check_speakers(speakers)
     work = partial(anonymous_timeline, load_diarizer(model=model), speakers=speakers, pool=Pool(jobs))
-    return _one(work, source, channel, track)
+    return answer_one(work, source, channel, track)

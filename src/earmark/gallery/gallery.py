@@ -1,13 +1,14 @@
 """The public face of a gallery."""
 
+import copy
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from earmark.backend import FALSE_ACCEPT, require_rate
+from earmark.backend import require_rate
 from earmark.corpus import Recording, speaker_name
-from earmark.corpus.sources import given_recordings, one_recording
+from earmark.corpus.sources import given_recordings
 from earmark.errors import GalleryError, UsageError
 from earmark.gallery import catalogue, checks, editing, enrolling, store
 from earmark.gallery.archive import Archive, Discovered, corrections, discovery, erasing
@@ -16,8 +17,17 @@ from earmark.gallery.checks import Finding
 from earmark.gallery.database import log
 from earmark.gallery.enrolling import Enrolled
 from earmark.gallery.export import export
-from earmark.gallery.models import GalleryModels
-from earmark.gallery.sources import Channel, FilePath, Source, Sources, Time, to_enrol, without_spare_failures
+from earmark.gallery.models import GalleryModels, stored_rate
+from earmark.gallery.sources import (
+    Channel,
+    FilePath,
+    Source,
+    Sources,
+    Time,
+    answer_one,
+    to_enrol,
+    without_spare_failures,
+)
 from earmark.neural.model_file import ModelPath
 from earmark.parallel import Pool, one_blas_thread
 from earmark.recognition.background import Background, shipped
@@ -60,7 +70,7 @@ class Gallery:
         self.pool, self.model = pool or Pool(jobs), model
         self._file = store.GalleryFile(path)
         self._models, self.path = GalleryModels(self._file, model, self.pool), self._file.path
-        self.archive = Archive(self._models)
+        self.archive, self._snapshot = Archive(self._models), self._models.snapshot
         own = _read_background(background)
         if not self._file.exists:
             if not create:
@@ -87,7 +97,7 @@ class Gallery:
     def false_accept(self) -> float:
         """The false-accept rate for calls that name none. Assigning to it stores it in the gallery."""
         with self._file.reading() as db:
-            return float(store.setting(db, "false_accept") or FALSE_ACCEPT)
+            return stored_rate(db)
 
     @false_accept.setter
     def false_accept(self, rate: float) -> None:
@@ -97,9 +107,13 @@ class Gallery:
 
     def recognizer(self) -> Recognizer:
         """The enrolled speakers as they stand now, in memory."""
-        if not (recognizer := self._models.recognizer()).names:
-            raise GalleryError(f"{self.path}: nobody is enrolled yet; enrol a speaker first")
-        return recognizer
+        return self._recognizer_and_rate(None)[0]
+
+    def pinned(self) -> Self:
+        """A view for a few questions in a row. It reads the speakers for the first, and sees no later change."""
+        view = copy.copy(self)
+        view._snapshot = cache(self._snapshot)
+        return view
 
     def enroll(
         self,
@@ -172,7 +186,7 @@ class Gallery:
         track: int | None = None,
     ) -> Match:
         """Name the speaker. `false_accept` is the share of strangers' clips that may get a name."""
-        return _one(self._identifier(top, false_accept, closed_set), source, channel, track)
+        return answer_one(self._identifier(top, false_accept, closed_set), source, channel, track)
 
     def identify_all(
         self,
@@ -197,7 +211,7 @@ class Gallery:
         track: int | None = None,
     ) -> Verification:
         """Test the claim that `name` is speaking. The result is falsy when rejected."""
-        return _one(self._verifier(name, false_accept), source, channel, track)
+        return answer_one(self._verifier(name, false_accept), source, channel, track)
 
     def verify_all(
         self,
@@ -217,7 +231,8 @@ class Gallery:
         """Why `identify` answers as it does."""
         from earmark.explain import explain
 
-        return _one(partial(explain, self.recognizer(), false_accept=self._rate(false_accept)), source, channel, track)
+        recognizer, rate = self._recognizer_and_rate(false_accept)
+        return answer_one(partial(explain, recognizer, false_accept=rate), source, channel, track)
 
     def timeline(
         self,
@@ -232,16 +247,16 @@ class Gallery:
         from earmark.recognition.voices import diarizer_for
         from earmark.timeline import timeline
 
-        rate, recognizer = self._rate(false_accept), self.recognizer()
+        recognizer, rate = self._recognizer_and_rate(false_accept)
         diarizer = diarizer_for(recognizer.method, self._models.model)
         work = partial(timeline, recognizer, false_accept=rate, speakers=speakers, diarizer=diarizer, pool=self.pool)
-        return _one(work, source, channel, track)
+        return answer_one(work, source, channel, track)
 
     def stream(self, rate: int, *, false_accept: float | None = None) -> "Stream":
         """For live audio: feed it mono samples at `rate`, in chunks of any size."""
         from earmark.timeline import Stream
 
-        return Stream(self.recognizer, rate, false_accept=self._rate(false_accept))
+        return Stream(self.recognizer, rate, false_accept=self._recognizer_and_rate(false_accept)[1])
 
     def speakers(self) -> list[Speaker]:
         """Everyone who is enrolled, by name."""
@@ -319,21 +334,26 @@ class Gallery:
         with one_blas_thread():
             return list(checks.findings(self._models))
 
-    def _rate(self, false_accept: float | None) -> float:
-        return require_rate(self.false_accept if false_accept is None else false_accept)
+    def _recognizer_and_rate(self, false_accept: float | None) -> tuple[Recognizer, float]:
+        """Both come from one transaction, since each costs a tenth of what `builtin` takes for a short clip."""
+        if false_accept is not None:
+            require_rate(false_accept)
+        snapshot = self._snapshot()
+        if not snapshot.recognizer.names:
+            raise GalleryError(f"{self.path}: nobody is enrolled yet; enrol a speaker first")
+        return snapshot.recognizer, false_accept or snapshot.false_accept
 
     def _identifier(self, top: int, false_accept: float | None, closed_set: bool) -> Callable[[Recording], Match]:
         if top < 1:
             raise UsageError(f"top is 1 or more, not {top}")
-        false_accept = self._rate(false_accept)
-        return partial(identify, self.recognizer(), top=top, false_accept=false_accept, closed_set=closed_set)
+        recognizer, rate = self._recognizer_and_rate(false_accept)
+        return partial(identify, recognizer, top=top, false_accept=rate, closed_set=closed_set)
 
     def _verifier(self, name: str, false_accept: float | None) -> Callable[[Recording], Verification]:
-        false_accept = self._rate(false_accept)
-        recognizer, name = self.recognizer(), speaker_name(name)
-        if name not in recognizer.names:
+        recognizer, rate = self._recognizer_and_rate(false_accept)
+        if (name := speaker_name(name)) not in recognizer.names:
             raise catalogue.nobody(name)
-        return partial(verify, recognizer, recognizer.names.index(name), false_accept=false_accept)
+        return partial(verify, recognizer, recognizer.names.index(name), false_accept=rate)
 
     def _each(
         self, work: Callable[[Recording], R], sources: Sources, channel: Channel, track: int | None, stage: str
@@ -343,12 +363,3 @@ class Gallery:
 
 def _read_background(path: FilePath | None) -> Background | None:
     return checked(Background.read(path)) if path else None
-
-
-def _one(work: Callable[[Recording], R], source: Source, channel: int | None, track: int | None) -> R:
-    recording = one_recording(source, channel=channel, track=track)
-    with one_blas_thread():
-        result = attempt(work, recording)
-    if isinstance(result, Failure):
-        raise result.exception()
-    return result

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
+from earmark.backend import FALSE_ACCEPT
 from earmark.errors import AudioError, GalleryError, ModelError
 from earmark.gallery import catalogue, store
 from earmark.gallery.cache import Cache, Spool
@@ -30,6 +32,14 @@ WEAKER_METHOD = (
 )
 
 
+class Snapshot(NamedTuple):
+    """All that a question needs from a gallery at one `revision`: the speakers, and the stored false-accept rate."""
+
+    revision: str
+    recognizer: Recognizer
+    false_accept: float
+
+
 class GalleryModels:
     """The link between a gallery's `file` and the recognition layer. `model` names the neural model's file."""
 
@@ -37,7 +47,7 @@ class GalleryModels:
         self.file, self.model, self.pool = file, model, pool
         self._lock, self._table, self._failed_at = threading.Lock(), ModelTable(), 0.0
         self._method: tuple[Background, Method] | None = None
-        self._recognizer: tuple[str, Recognizer] | None = None
+        self._snapshot: Snapshot | None = None
         self._unsaved: tuple[str, Cache] | None = None
 
     def settings(self, db: Database) -> MethodSettings:
@@ -171,30 +181,30 @@ class GalleryModels:
                 db.execute(_NONE_STALE)
                 cache.flush()
 
-    def recognizer(self) -> Recognizer:
-        """The enrolled speakers as they stand now, who may be none."""
+    def snapshot(self) -> Snapshot:
+        """The gallery as it stands now, in which nobody may be enrolled."""
         with self.file.reading() as db:
-            if recognizer := self._current(db):
-                return recognizer
+            if snapshot := self._current(db):
+                return snapshot
         with self.viewing() as (db, trainer):
             return self.load(db, trainer)
 
-    def load(self, db: Database, trainer: Trainer) -> Recognizer:
-        """The recogniser for a transaction of `viewing`."""
+    def load(self, db: Database, trainer: Trainer) -> Snapshot:
+        """The snapshot for a transaction of `viewing`."""
         with self._lock, one_blas_thread():
-            if not (recognizer := self._current(db)):
+            if not (snapshot := self._current(db)):
                 try:
                     recognizer = trainer.recognizer(catalogue.names(db), self._table)
                 except KeyError:
                     raise DamageError("its models do not match its speakers") from None
                 if trainer.method.settings.awaits_network and self.background(db).probe:
                     recognizer = replace(recognizer, note=WEAKER_METHOD)
-                self._recognizer = store.setting(db, "revision"), recognizer
-            return recognizer
+                snapshot = self._snapshot = Snapshot(store.setting(db, "revision"), recognizer, stored_rate(db))
+            return snapshot
 
-    def _current(self, db: Database) -> Recognizer | None:
-        latest = self._recognizer
-        return latest[1] if latest and latest[0] == store.setting(db, "revision") else None
+    def _current(self, db: Database) -> Snapshot | None:
+        latest = self._snapshot
+        return latest if latest and latest.revision == store.setting(db, "revision") else None
 
     def _at_hand(self, db: Database) -> bool:
         """Whether the method can be loaded with no download."""
@@ -222,6 +232,14 @@ class GalleryModels:
                         f"drop it with `earmark remove GALLERY NAME --recording {recording.id}`"
                     )
         trainer.rebuild()
+
+
+def stored_rate(db: Database) -> float:
+    """The false-accept rate for questions that name none."""
+    rate = store.setting(db, "false_accept") or FALSE_ACCEPT
+    if not (isinstance(rate, float) and 0 < rate < 1):
+        raise GalleryError(f"{db.path.name}: has a damaged false-accept rate; store one with `earmark configure`")
+    return rate
 
 
 @lru_cache(1)

@@ -3,19 +3,22 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from earmark.audio import AudioInput, drained
 from earmark.corpus import Recording, means_stranger, speaker_name
-from earmark.corpus.sources import given_recordings
+from earmark.corpus.sources import given_recordings, one_recording
 from earmark.errors import AudioError, ListError, UsageError
 from earmark.gallery.enrolling import Enrolled
 from earmark.gallery.spans import Span, longest, without
+from earmark.parallel import one_blas_thread
+from earmark.recognition.results import Failure, attempt
 from earmark.transcripts import Transcript, TranscriptSource, parse_time
 
+R = TypeVar("R")
 FilePath = str | os.PathLike[str]
 Source = AudioInput | Recording
 Sources = Source | Iterable[Source]
@@ -24,6 +27,16 @@ Time = float | str | None
 """Seconds, or text such as ``1:15.5``."""
 
 _ENOUGH, _MOST_PASSAGES = 60.0, 12  # the seconds and the passages of one recording that are enrolled for one person
+
+
+def answer_one(work: Callable[[Recording], R], source: Source, channel: int | None, track: int | None) -> R:
+    """The result of `work` on a source that is one recording. An AudioError is raised with the recording's name."""
+    recording = one_recording(source, channel=channel, track=track)
+    with one_blas_thread():
+        result = attempt(work, recording)
+    if isinstance(result, Failure):
+        raise result.exception()
+    return result
 
 
 def to_enrol(

@@ -9,8 +9,6 @@ import gc
 import math
 import multiprocessing
 import os
-import signal
-import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -27,6 +25,8 @@ from earmark.corpus import Recording
 from earmark.data import DEMO
 from earmark.errors import AudioError, EarmarkError
 from earmark.gallery import Gallery
+from earmark.processes import follow_parent
+from earmark.recognition.results import Failure
 from earmark.server.errors import Refusal
 from earmark.server.logs import LOG, log_to_stderr
 from earmark.server.uploads import IN_MEMORY
@@ -35,7 +35,7 @@ from earmark.server.wording import reword
 P = ParamSpec("P")
 R = TypeVar("R")
 Question = Callable[[Gallery, Recording], R]
-Job = tuple[Question[Any], Recording]
+Asked = tuple[Question[Any], Recording]
 
 _LARGEST_BATCH = 4
 
@@ -70,7 +70,7 @@ class Workers:
     def __init__(self, open_gallery: Callable[[], Gallery], count: int) -> None:
         self._open_gallery, self._count = open_gallery, count
         self._executor = self._new_executor()
-        self._waiting: deque[tuple[Job, asyncio.Future[Any]]] = deque()
+        self._waiting: deque[tuple[Asked, asyncio.Future[Any]]] = deque()
         self._feeders: set[asyncio.Task[None]] = set()
 
     def _new_executor(self) -> ProcessPoolExecutor:
@@ -104,19 +104,19 @@ class Workers:
             size = min(_LARGEST_BATCH, math.ceil(len(self._waiting) / self._count))
             batch = [self._waiting.popleft() for _ in range(size)]
             try:
-                answers = await self._run([job for job, _ in batch])
+                answers = await self._run([asked for asked, _ in batch])
             except Exception as error:
                 answers = [Refusal.of(error)] * size
             for (_, answered), answer in zip(batch, answers, strict=True):
                 if not answered.cancelled():
                     answered.set_result(answer)
 
-    async def _run(self, jobs: list[Job]) -> list[Any]:
+    async def _run(self, batch: list[Asked]) -> list[Any]:
         # A worker's death breaks all questions in hand. They change nothing, so they are safely asked once more.
         for _ in range(2):
             executor = self._executor
             try:
-                return await asyncio.wrap_future(executor.submit(_answer_in_worker, jobs))
+                return await asyncio.wrap_future(executor.submit(_answer_in_worker, batch))
             except BrokenExecutor:
                 if executor is self._executor:
                     LOG.error("error a worker process died, and the workers are being replaced")
@@ -155,20 +155,23 @@ def warm_up(gallery: Gallery) -> None:
         gallery.identify(DEMO / "test" / "John.opus")
 
 
+def unusable(recording: Recording, error: AudioError) -> Refusal:
+    """The refusal of a recording, whose body is the row that the command line prints for it."""
+    cause = reword(str(error).removeprefix(f"{recording.name}: "))
+    return Refusal(422, Failure(recording.name, cause, channel=recording.channel).as_json())
+
+
 def _answer(question: Question[R], gallery: Gallery, recording: Recording) -> R:
-    """Unusable audio gets the row that the command line prints for it."""
     try:
         return question(gallery, recording)
     except AudioError as error:
-        row = {"path": recording.name, "error": reword(str(error).removeprefix(f"{recording.name}: "))}
-        raise Refusal(422, row if recording.channel is None else row | {"channel": recording.channel}) from None
+        raise unusable(recording, error) from None
 
 
 def _start_worker(open_gallery: Callable[[], Gallery], all_started: Barrier) -> None:
     global _open_gallery, _all_started
     _open_gallery, _all_started = open_gallery, all_started
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl+C, and lets requests in hand finish.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    follow_parent()
     log_to_stderr()
     with suppress(Exception):  # The first question will meet the same fault, and report it to its caller.
         warm_up(_own_gallery())
@@ -181,21 +184,17 @@ def _own_gallery() -> Gallery:
     return _gallery
 
 
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
 def _wait_for_the_others() -> None:
     _all_started.wait()
 
 
-def _answer_in_worker(jobs: list[Job]) -> list[Any]:
-    answers = []
-    for question, recording in jobs:
+def _answer_in_worker(batch: list[Asked]) -> list[Any]:
+    """All the questions were asked before this began, so one look at the gallery misses no change that any must see."""
+    answers, gallery = [], None
+    for question, recording in batch:
         try:
-            answers.append(_answer(question, _own_gallery(), recording))
+            gallery = gallery or _own_gallery().pinned()
+            answers.append(_answer(question, gallery, recording))
         except Exception as error:
             answers.append(Refusal.of(error))  # Pickling would lose the error's cause, which decides its status.
     return answers

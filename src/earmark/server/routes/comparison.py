@@ -9,12 +9,11 @@ from starlette.responses import JSONResponse, Response
 from earmark import AudioError, Comparison, Embedding, Gallery, Recording, comparison
 from earmark.backend import FALSE_ACCEPT
 from earmark.recognition.method import SUBSYSTEMS
-from earmark.server.errors import Refusal
 from earmark.server.openapi import responses
 from earmark.server.routing import ASKING
 from earmark.server.uploads import Audio, Upload, Uploads
-from earmark.server.wording import reword, reworded
-from earmark.server.workers import Dispatcher
+from earmark.server.wording import reworded
+from earmark.server.workers import Dispatcher, unusable
 
 _COMPARISON = {"path": "monday.wav", "other": "friday.wav", "same": True, "probability": 0.98, "score": 3.1}
 _EMBEDDING = {"path": "call.wav", "embedding": [0.6, -0.8], "model": "aa3cfc16963a1058"}
@@ -48,9 +47,7 @@ def _compare(gallery: Gallery, first: Recording, second: Recording, false_accept
     except AudioError as error:
         if not str(error).startswith(f"{second.name}: "):
             raise
-        raise Refusal(
-            422, {"path": second.name, "error": reword(str(error).removeprefix(f"{second.name}: "))}
-        ) from None
+        raise unusable(second, error) from None
     return reworded(answer.as_json())
 
 
