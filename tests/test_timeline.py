@@ -24,6 +24,7 @@ from earmark.diarization import Diarizer, Span
 from earmark.parallel import Pool
 from earmark.recognition.excerpts import excerpts
 from earmark.recognition.recognizer import Recognizer
+from earmark.recognition.trainer import Trainer
 from earmark.timeline import NamedSegment, Segment, Turn, formats, name_segments, read_segments, timeline
 
 RATE = 16000
@@ -282,7 +283,8 @@ def test_tracks_that_hear_the_same_people_give_each_turn_once(talk, tmp_path):
 
 def test_the_recognisers_note_comes_with_unnamed_turns_alone(cli, gallery, calls, tmp_path, monkeypatch):
     noted, path = replace(gallery.recognizer(), note="weak"), calls / "10:30 call.wav"
-    monkeypatch.setattr(Gallery, "recognizer", lambda _: noted)
+    monkeypatch.setattr(Trainer, "recognizer", lambda *_: noted)
+    gallery = Gallery(gallery.path)
     assert [turn.note for turn in gallery.timeline(path, false_accept=0.5)] == [None, None]
     (tmp_path / "a.json").write_text('{"segments": [{"start": 0, "end": 3, "text": "Hi."}]}')
     (tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:03,000\nHi.\n")

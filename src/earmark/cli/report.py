@@ -78,38 +78,29 @@ class Report:
             raise UsageError("--out would overwrite the segments that are being named; choose another place")
         self.transcripts = TranscriptSource(segments, recordings, prefer_json=form == "json") if segments else None
 
-    def write(
-        self,
-        results: "Iterable[list[Any] | Failure]",
-        columns: Columns,
-        channel: str | None,
-        *,
-        already_named: bool = False,
-    ) -> bool:
-        """Write each recording's turns, or its failure, as they come. Returns whether any recording failed.
-
-        Turns are laid over the transcripts, unless `already_named` says that the results are their segments.
-        """
+    def write(self, results: "Iterable[list[Any] | Failure]", columns: Columns, channel: str | None) -> bool:
+        """Write each recording's turns, laid over any transcript, or its failure. Returns whether any failed."""
         outcomes: Iterable[_Outcome]
         outcomes = (_Outcome(r, []) if isinstance(r, list) else _Outcome([], [r]) for r in results)
-        if self.transcripts and not already_named:
+        if self.transcripts:
             outcomes = self._transcribed(outcomes, self.transcripts)
         if self._form:
             return self._write_files(outcomes, self._form)
         rows = (row.as_json() for outcome in outcomes for row in [*outcome.failures, *outcome.rows])
-        if "probability" not in columns:
-            rows = ({key: value for key, value in row.items() if key != "probability"} for row in rows)
         columns = {**columns, **(_SEGMENT_COLUMNS if self.transcripts else {}), "voice": None}
         return show(rows, with_source(columns, channel, self._as_csv), self._as_json, self._as_csv)
 
     def _transcribed(self, outcomes: Iterable[_Outcome], transcripts: "TranscriptSource") -> Iterator[_Outcome]:
         """A transcript covers a whole file, so the turns of all its channels and spans are laid over it together."""
         from earmark import Failure
-        from earmark.transcripts import assign_speakers
+        from earmark.timeline.transcribed import are_segments, laid_over
 
         last = {recording.name: number for number, recording in enumerate(self._recordings)}
         gathered: dict[str, list[list[Any]]] = {}
         for number, (recording, outcome) in enumerate(zip(self._recordings, outcomes, strict=True)):
+            if are_segments(outcome.rows):
+                yield outcome
+                continue
             name = recording.name
             _log_notes(outcome.rows)
             if not outcome.failures:
@@ -124,8 +115,8 @@ class Report:
                 yield _Outcome([], [*outcome.failures, Failure(name, str(error))])
                 continue
             channel = recording.channel if len(parts) == 1 and not outcome.failures else None
-            assigned = assign_speakers(transcript, _with_distinct_voices(parts))
-            yield _Outcome([replace(s, path=name, channel=channel) for s in assigned], outcome.failures, transcript)
+            rows = laid_over(transcript, _with_distinct_voices(parts), name, channel)
+            yield _Outcome(rows, outcome.failures, transcript)
 
     def _write_files(self, outcomes: Iterable[_Outcome], form: str) -> bool:
         """Write each file once its last recording is done."""
@@ -169,11 +160,9 @@ def _log_notes(rows: list[Any]) -> None:
 def _with_distinct_voices(parts: list[list[Any]]) -> list[Any]:
     """The turns of several channels or spans as one list. Each numbers its voices from 1, so later ones move up."""
     turns: list[Any] = []
-    highest = 0
     for part in parts:
-        part = [replace(turn, voice=turn.voice + highest) if getattr(turn, "voice", None) else turn for turn in part]
-        highest = max([highest, *(getattr(turn, "voice", None) or 0 for turn in part)])
-        turns += part
+        highest = max((turn.voice for turn in turns), default=0)
+        turns += [replace(turn, voice=turn.voice + highest) for turn in part]
     return turns
 
 

@@ -33,28 +33,20 @@ def timeline(
     from earmark.backend import require_rate
     from earmark.diarization import check_speakers
     from earmark.recognition.voices import diarizer_for
-    from earmark.timeline import name_segments
-    from earmark.timeline import timeline as name_turns
     from earmark.timeline.batch import timelines
+    from earmark.timeline.transcribed import name_speakers
 
     check_speakers(speakers)
     found = o.expand(sources, channel, track)
     report = Report(found, segments, form, out, as_json, as_csv)
-    # Whisper's segments often hold two people, so turns are laid over them. Other segments are named as they are.
-    to_name = report.transcripts if report.transcripts and not report.transcripts.has_json else None
     with o.working(jobs, cluster) as pool:
         opened = o.existing(gallery, model, pool)
         rate = require_rate(opened.false_accept if false_accept is None else false_accept)
         recognizer = opened.recognizer()
-        work = partial(
-            name_segments if to_name else name_turns,
-            recognizer,
-            false_accept=rate,
-            speakers=speakers,
-            diarizer=diarizer_for(recognizer.method, model),
-        )
-        results = timelines(work, found, pool, to_name, local=cluster is None)
-        failed = report.write(results, TURN_COLUMNS, channel, already_named=to_name is not None)
+        diarizer = diarizer_for(recognizer.method, model)
+        work = partial(name_speakers, recognizer, false_accept=rate, speakers=speakers, diarizer=diarizer)
+        results = timelines(work, found, pool, report.transcripts, local=cluster is None)
+        failed = report.write(results, TURN_COLUMNS, channel)
     raise typer.Exit(int(failed))
 
 

@@ -26,20 +26,15 @@ _RANGE = re.compile(r"bytes=(\d{1,18})-(\d{0,18})|bytes=-(\d{1,18})")
 
 
 def written(
-    results: Sequence[Any],
-    form: str | None,
-    columns: Iterable[str] = (),
-    notes: Sequence[str] = (),
-    without: str | None = None,
+    results: Sequence[Any], form: str | None, columns: Iterable[str] = (), notes: Sequence[str] = ()
 ) -> Response:
     """Results as rows of JSON, or in one of the formats of `MEDIA_TYPES`. `columns` are the keys that CSV has.
 
     A list has no other place for `notes` about the whole of it, so they join the `note` of its first row.
-    The rows leave out the key `without`.
     """
     if form in WRITERS:
         return Response(WRITERS[form](results).encode(errors="replace"), media_type=MEDIA_TYPES[form])
-    rows = [reworded({key: value for key, value in r.as_json().items() if key != without}) for r in results]
+    rows = [reworded(result.as_json()) for result in results]
     if form is None:
         if rows and notes:
             rows[0]["note"] = " ".join(filter(None, [rows[0].get("note"), *notes]))

@@ -33,13 +33,18 @@ class Turn(Result):
     voice: int | None = field(default=None, kw_only=True)
 
 
-@dataclass(frozen=True)
-class AnonymousTurn(Turn):
-    """A turn that was found without a gallery. Its `probability` is that of its voice, and is not among its keys."""
+class Anonymous:
+    """A mixin for what was found without a gallery, whose `probability` is that of a voice and not of a name."""
 
     def as_json(self) -> dict[str, Any]:
         """The fields by name, without `probability`."""
-        return {key: value for key, value in super().as_json().items() if key != "probability"}
+        fields = super().as_json()  # type: ignore[misc]
+        return {key: value for key, value in fields.items() if key != "probability"}
+
+
+@dataclass(frozen=True)
+class AnonymousTurn(Anonymous, Turn):
+    """A turn that was found without a gallery."""
 
 
 def anonymous_timeline(

@@ -26,7 +26,6 @@ class TranscriptSource:
     """The transcripts of some recordings: one file, or a folder with a file named after each recording.
 
     Of several files with one name in a folder, the first in the order of `SUFFIXES` is used, unless `prefer_json`.
-    `has_json` says whether any of the recordings' transcripts is JSON.
     """
 
     def __init__(self, path: Path, recordings: Iterable[Recording], *, prefer_json: bool = False) -> None:
@@ -44,11 +43,8 @@ class TranscriptSource:
             for name in names:
                 if file_id(name) not in self._files and (longer := self._files.get(file_id(f"{name}.json"))):
                     self._files[file_id(name)] = longer
-            used = [self._files[file_id(name)] for name in names if file_id(name) in self._files]
-            self.has_json = any(file.suffix.lower() == ".json" for file in used)
             return
         whole = read_transcript(path)
-        self.has_json = whole.document is not None
         for segment in whole.segments:
             self._transcripts.setdefault(segment.file, Transcript([], whole.document)).segments.append(segment)
         if self._many and None in self._transcripts:

@@ -1,6 +1,6 @@
 """Routes that say who spoke when in one recording. Neither keeps the audio."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -14,14 +14,15 @@ from earmark.parallel import one_blas_thread
 from earmark.recognition.voices import diarizer_for
 from earmark.server.downloads import MEDIA_TYPES, written
 from earmark.server.openapi import responses
-from earmark.server.parameters import FalseAccept, given
+from earmark.server.parameters import FalseAccept
 from earmark.server.routing import ASKING
 from earmark.server.schemas import TimelineRow, WhisperTranscript
 from earmark.server.uploads import Transcribed, Upload
-from earmark.server.wording import collected_notes
+from earmark.server.wording import collected_notes, reword
 from earmark.server.workers import Dispatcher
-from earmark.timeline import anonymous_timeline, name_segments
-from earmark.transcripts import Transcript, assign_speakers, to_json
+from earmark.timeline import Turn, anonymous_timeline
+from earmark.timeline.transcribed import are_segments, laid_over, name_speakers, segments_to_name
+from earmark.transcripts import Transcript, to_json
 
 _ANONYMOUS = {"path": "call.wav", "start": 0.4, "end": 5.9, "speaker": None, "voice": 1}
 _NAMED = _ANONYMOUS | {"speaker": "Ann", "probability": 0.98}
@@ -46,8 +47,8 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
 
         With a transcript, the rows are its segments, with their `label` and `text`.
         """
-        options = given(speakers=speakers, false_accept=false_accept)
-        return await dispatcher.ask_slowly(partial(_timeline, upload, format, options), upload.recordings[0])
+        question = partial(_timeline, upload, format, speakers, false_accept)
+        return await dispatcher.ask_slowly(question, upload.recordings[0])
 
     @post("/diarize", responses=responses(example=[_ANONYMOUS], also=files))
     async def diarize(upload: Transcribed, speakers: Speakers = None, format: Format = None) -> Response:
@@ -56,23 +57,20 @@ def add_routes(app: FastAPI, dispatcher: Dispatcher) -> None:
 
 
 def _timeline(
-    upload: Upload, form: str | None, options: dict[str, Any], gallery: Gallery, recording: Recording
+    upload: Upload,
+    form: str | None,
+    speakers: int | None,
+    false_accept: float | None,
+    gallery: Gallery,
+    recording: Recording,
 ) -> Response:
-    transcript = upload.transcript()
-    rows: list[Any]
-    with collected_notes() as notes:
-        # Whisper's segments often hold two people, so turns are laid over them. Other segments are named as they are.
-        if transcript is None or transcript.document is not None:
-            rows = _laid_over(gallery.timeline(recording, **options), transcript, recording)
-        else:
-            require_rate(options.setdefault("false_accept", gallery.false_accept))
-            recognizer = gallery.recognizer()
-            diarizer = diarizer_for(recognizer.method, gallery.model)
-            with one_blas_thread():
-                rows = name_segments(
-                    recognizer, recording, transcript.segments, diarizer=diarizer, pool=gallery.pool, **options
-                )
-    return _answer(rows, transcript, form, ["start", "end", "speaker", "probability"], notes)
+    transcript, rate = upload.transcript(), require_rate(gallery.false_accept if false_accept is None else false_accept)
+    with collected_notes() as notes, one_blas_thread():
+        recognizer = gallery.recognizer()
+        options = {"speakers": speakers, "diarizer": diarizer_for(recognizer.method, gallery.model)}
+        segments = segments_to_name(transcript)
+        turns = name_speakers(recognizer, recording, segments, false_accept=rate, pool=gallery.pool, **options)
+    return _answer(recording, turns, transcript, form, ["start", "end", "speaker", "probability"], notes)
 
 
 def _diarize(
@@ -83,21 +81,21 @@ def _diarize(
     with collected_notes() as notes, one_blas_thread():
         diarizer = load_diarizer(model=gallery.model, download=False)
         turns = anonymous_timeline(diarizer, recording, speakers=speakers, pool=gallery.pool)
-    return _answer(_laid_over(turns, transcript, recording), transcript, form, ["start", "end"], notes)
-
-
-def _laid_over(turns: list[Any], transcript: Transcript | None, recording: Recording) -> list[Any]:
-    if transcript is None:
-        return turns
-    return [
-        replace(part, path=recording.name, channel=recording.channel) for part in assign_speakers(transcript, turns)
-    ]
+    return _answer(recording, turns, transcript, form, ["start", "end"], notes)
 
 
 def _answer(
-    rows: list[Any], transcript: Transcript | None, form: str | None, columns: list[str], notes: list[str]
+    recording: Recording,
+    turns: Sequence[Turn],
+    transcript: Transcript | None,
+    form: str | None,
+    columns: list[str],
+    notes: list[str],
 ) -> Response:
+    rows: Sequence[Any] = turns
+    if transcript and not are_segments(turns):
+        rows = laid_over(transcript, turns, recording.name, recording.channel)
+        notes = [*notes, *{reword(turn.note) for turn in turns if turn.note}]
     if form == "json":
         return Response(to_json(rows, transcript), media_type="application/json")
-    without = None if "probability" in columns else "probability"
-    return written(rows, form, [*columns, *(["label", "text"] if transcript else []), "voice"], notes, without)
+    return written(rows, form, [*columns, *(["label", "text"] if transcript else []), "voice"], notes)
