@@ -127,7 +127,7 @@ def test_every_command_that_reads_audio_takes_a_track(cli, gallery, demo, tmp_pa
             frame.sample_rate, frame.pts = 16000, 0
             output.mux(stream.encode(frame) + stream.encode(None))
     monkeypatch.chdir(tmp_path)
-    assert cli("identify", gallery.path, path, path).err.count("tracks 0, 1 are mixed") == 1
+    assert cli("identify", gallery.path, path, path).err.count("tracks 0, 1 are read") == 1
     for command, source in ("identify", path), ("timeline", path), ("explain", path), ("listen", "-"):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(path.read_bytes()))))
         rows = cli(command, gallery.path, source, "--track", 1, "--json").rows

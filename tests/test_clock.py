@@ -198,7 +198,7 @@ def test_a_file_that_is_cut_short_is_not_damaged(form):
 def test_tracks_that_belong_together_are_mixed_on_one_clock(caplog):
     data = muxed("matroska", {0: [0, 1], "disposition": Disposition.default}, {3: [2, 3]})
     assert heard(read(data)) == [0, 1, None, 2, 3]
-    assert caplog.messages == ["note: a recording has 2 sound tracks, and tracks 0, 1 are mixed; --track N picks one"]
+    assert caplog.messages == ["note: a recording has 2 sound tracks, and tracks 0, 1 are read; --track N picks one"]
     assert heard(read(data, start=3, end=5)) == [2, 3]
     assert [heard(read(data, track=track)) for track in (0, 1)] == [[0, 1], [None, None, None, 2, 3]]
     assert (channel_count(data), channel_count(data, 1)) == (2, 1)

@@ -23,6 +23,7 @@ from earmark import ClusterError, Gallery
 from earmark.arrays import unpack
 from earmark.cluster import ClusterPool
 from earmark.corpus import Recording
+from earmark.diarization import Diarizer
 from earmark.errors import UsageError
 from earmark.gallery.cache import Cache
 from earmark.gallery.store import GalleryFile
@@ -202,6 +203,18 @@ def test_every_kind_of_source_reaches_the_workers(pool, here):
         found = names(Gallery("voices.db", pool=pool).identify_all(sources, closed_set=True))
         assert found == names(Gallery("voices.db", jobs=1).identify_all(sources, closed_set=True))
     assert [row[:2] for row in found[:3]] == [("./test/John.opus", "John"), ("<stream>", "Cori"), ("<array>", "John")]
+
+
+def test_discover_stores_what_it_does_locally(cluster, here, cli, monkeypatch):
+    sources = "enroll/John/1.opus", "enroll/Cori/1.opus", "test/John.opus", "gone.wav"
+    local = cli("discover", "local.db", *sources, "--method", "builtin", "--jobs", "1", "--json")
+    monkeypatch.setattr(Diarizer, "analyse", lambda *_: pytest.fail("a recording was analysed here"))
+    remote = cli("discover", "remote.db", *sources, "--method", "builtin", "--cluster", cluster.address, "--json")
+    assert (remote.status, remote.rows) == (1, local.rows)
+    turns = Gallery("remote.db").archive.search()
+    assert {turn.path for turn in turns} == set(sources[:3])
+    assert turns == Gallery("local.db").archive.search()
+    assert Gallery("remote.db").archive.audio(1) == Path(sources[0]).absolute()
 
 
 def test_the_command_line_with_a_relative_model_and_standard_input(cluster, here, model, monkeypatch):

@@ -276,6 +276,17 @@ def test_people_who_talk_at_once_on_their_own_tracks_are_all_found(gallery, talk
     assert speakers(gallery.timeline(path, track=0)) == ["John"]
 
 
+def test_the_archive_takes_people_on_their_own_tracks_apart_and_keeps_the_mix(gallery, talk, tmp_path):
+    path = with_tracks(tmp_path / "call.mkv", talk(("pause", 1), ("John", 4)), talk(("Cori", 5)))
+    (recording,) = gallery.discover(path.read_bytes()).recordings
+    turns = gallery.archive.search()
+    assert [turn.voice for turn in turns] == [1, 2]
+    assert [time for turn in turns for time in (turn.start, turn.end)] == pytest.approx([0, 5, 1, 5], abs=0.35)
+    assert [gallery.identify(gallery.archive.sample(turn.speaker)).others for turn in turns] == [[], []]
+    kept, mix = Recording(gallery.archive.audio(recording)).read(), Recording(path).read()
+    assert np.corrcoef(kept.samples[: 4 * RATE], mix.samples[: 4 * RATE])[0, 1] > 0.9
+
+
 def test_tracks_that_hear_the_same_people_give_each_turn_once(talk, tmp_path):
     samples = talk(("Cori", 4), ("John", 4))
     assert [turn.voice for turn in earmark.diarize(with_tracks(tmp_path / "a.mkv", samples, samples / 4))] == [1, 2]

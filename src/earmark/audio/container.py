@@ -189,7 +189,7 @@ def _stream(container: InputContainer, number: int) -> av.AudioStream:
 
 def _note_tracks(name: str, numbers: list[int], count: int) -> None:
     if count > 1:
-        read = f"tracks {', '.join(map(str, numbers))} are mixed" if numbers[1:] else f"track {numbers[0]} is read"
+        read = f"tracks {', '.join(map(str, numbers))} are read" if numbers[1:] else f"track {numbers[0]} is read"
         log.warning("note: %s has %d sound tracks, and %s; --track N picks one", name, count, read)
 
 

@@ -8,7 +8,7 @@ import math
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -105,7 +105,7 @@ class Diarizer:
         chosen = weights >= min(_CLUSTERED, weights.max())
         points = Clusters(embeddings[chosen] * weights[chosen, None], weights[chosen])
         voices = cluster(points, self.threshold(band), speakers, seeds.get(band) if seeds and self.network else None)
-        return reconstruct(analysed, voices.centroids, self.threshold(band))
+        return replace(reconstruct(analysed, voices.centroids, self.threshold(band)), band=band)
 
     def share_a_voice(self, first: Diarization, second: Diarization) -> bool:
         """Whether two of this diariser's results, each of which has some voices, seem to have one in common."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.features import FRAME_RATE, Clip
+from earmark.features import FRAME_RATE, Band, Clip
 
 
 class Span(NamedTuple):
@@ -52,7 +52,11 @@ class Voice:
 
 @dataclass(frozen=True, eq=False)
 class Diarization:
-    """A recording's turns in order of their starts, and its voices in order of their numbers. Both may be empty."""
+    """A recording's turns in order of their starts, and its voices in order of their numbers. Both may be empty.
+
+    `band` is that of most of its speech.
+    """
 
     turns: tuple[SpeakerTurn, ...] = ()
     voices: tuple[Voice, ...] = ()
+    band: Band = Band.WIDE

@@ -1,16 +1,16 @@
 """All that the archive needs from a recording's audio. This holds no lock, and may run on another machine."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from earmark.audio import Sound
 from earmark.audio.opus import encode_opus
 from earmark.corpus import Recording
-from earmark.diarization import Diarizer, SpeakerTurn
-from earmark.errors import NoSpeechError
-from earmark.features import FRONT_END, Band
+from earmark.diarization import Diarization, Diarizer, SpeakerTurn, Voice
+from earmark.features import FRONT_END
 from earmark.gallery.archive.duplicates import loudness
 from earmark.gallery.archive.samples import AudioCopy, Sample
 from earmark.gallery.spans import duration, longest
@@ -22,7 +22,6 @@ from earmark.recognition.voice_embedding import ENOUGH, VoiceEmbedder, VoiceEmbe
 class AnalysedVoice:
     """One of a recording's voices, with its turns on the recording's own clock."""
 
-    number: int
     turns: list[SpeakerTurn]
     embedding: VoiceEmbedding | None
     sample: Sample | None
@@ -30,7 +29,7 @@ class AnalysedVoice:
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A recording's length, loudness and voices, and its audio as Ogg Opus if it is no file on disk."""
+    """A recording's length, its loudness, its voices by first appearance, and its audio if it is no file on disk."""
 
     seconds: float
     loudness: bytes
@@ -51,33 +50,45 @@ def analyse(
     pool: Pool | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> Analysis:
-    """Diarise a recording, and embed and sample its voices. `progress` is told how many seconds have been read."""
-    offset, voices = recording.start or 0.0, []
-    with closing(AudioCopy(offset)) as audio:
+    """Diarise a recording, and embed and sample its voices.
 
-        def reported(blocks: Iterable[Sound]) -> Iterator[Sound]:
-            for block in blocks:
+    `progress` is told how many seconds have been read, and starts again with each sound track that is read apart.
+    """
+    from earmark.timeline.diarizing import diarization_by_track
+
+    copies: dict[int | None, AudioCopy] = {}
+    with ExitStack() as stack:
+
+        def read(track: Recording) -> Iterator[Sound]:
+            copy = copies[track.track] = stack.enter_context(closing(AudioCopy(track.start)))
+            for block in copy.filled_from(track.blocks()):
                 yield block
                 if progress:
-                    progress(audio.seconds)
+                    progress(copy.seconds)
 
-        clips = diarizer.analyse(FRONT_END.all_clips(reported(audio.filled_from(recording.blocks()))), pool)
-        if not (found := diarizer.resolve(clips)).turns:
-            raise NoSpeechError("no speech found, only silence or noise; check the microphone or --channel")
-        band = max(Band, key=lambda band: sum(clip.seconds.sum() for clip in clips if clip.band is band))
-        for voice in found.voices:
-            alone = [(offset + start, offset + end) for start, end in voice.alone]
-            turns = [
-                replace(turn, start=round(offset + turn.start, 2), end=round(offset + turn.end, 2))
-                for turn in found.turns
-                if turn.voice == voice.number
-            ]
-            if embedder.network:
-                embedding = VoiceEmbedding(voice.embedding, min(duration(alone), ENOUGH), band) if alone else None
-            else:  # The diariser's own embeddings are then of no use in other recordings.
-                turns, spans = [replace(turn, embedding=None) for turn in turns], longest(alone, ENOUGH)
-                embedding = embedder([FRONT_END.clip(audio.cut(spans))]) if spans else None
-            voices.append(AnalysedVoice(voice.number, turns, embedding, Sample.of(audio, alone)))
-        levels = loudness(audio.cut([(offset + n, offset + n + 1)]) for n in range(int(audio.seconds)))
+        voices = [
+            _analysed_voice(embedder, found, voice, copies[track.track])
+            for track, found in diarization_by_track(diarizer, recording, None, None, pool, read)
+            for voice in found.voices
+        ]
+        if recording.track not in copies:  # Each track was read apart, but the archive knows and plays their mix.
+            deque(read(recording), maxlen=0)
+        audio = copies[recording.track]
+        levels = loudness(audio.cut([(audio.start + n, audio.start + n + 1)]) for n in range(int(audio.seconds)))
         opus = None if file_of(recording) else encode_opus(audio.blocks())
-        return Analysis(round(audio.seconds, 2), levels, voices, opus)
+        return Analysis(round(audio.seconds, 2), levels, sorted(voices, key=lambda voice: voice.turns[0].start), opus)
+
+
+def _analysed_voice(embedder: VoiceEmbedder, found: Diarization, voice: Voice, audio: AudioCopy) -> AnalysedVoice:
+    alone = [(audio.start + start, audio.start + end) for start, end in voice.alone]
+    turns = [
+        replace(turn, start=round(audio.start + turn.start, 2), end=round(audio.start + turn.end, 2))
+        for turn in found.turns
+        if turn.voice == voice.number
+    ]
+    if embedder.network:
+        embedding = VoiceEmbedding(voice.embedding, min(duration(alone), ENOUGH), found.band) if alone else None
+    else:  # The diariser's own embeddings are then of no use in other recordings.
+        turns, spans = [replace(turn, embedding=None) for turn in turns], longest(alone, ENOUGH)
+        embedding = embedder([FRONT_END.clip(audio.cut(spans))]) if spans else None
+    return AnalysedVoice(turns, embedding, Sample.of(audio, alone))

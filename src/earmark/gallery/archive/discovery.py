@@ -192,9 +192,9 @@ def _insert(
     if analysis.opus:
         db.insert("uploads", recording=stored, opus=analysis.opus)
     comparable = store.setting(db, embeddings.MODEL) == model  # Another program may have changed the model.
-    for found in analysis.voices:
+    for number, found in enumerate(analysis.voices, 1):
         seconds = sum(turn.end - turn.start for turn in found.turns)
-        voices.append(voice := db.insert("voices", recording=stored, number=found.number, seconds=seconds))
+        voices.append(voice := db.insert("voices", recording=stored, number=number, seconds=seconds))
         embeddings.put(db, "voice", voice, model, found.embedding)
         if found.sample:
             found.sample.store(db, voice)

@@ -23,8 +23,8 @@ class AudioCopy:
     """
 
     def __init__(self, start: float | None) -> None:
-        self._file = tempfile.SpooledTemporaryFile(1 << 25)  # noqa: SIM115
-        self._start, self._rate, self.seconds = start or 0.0, 0, 0.0
+        self._file = tempfile.SpooledTemporaryFile(1 << 23)  # noqa: SIM115
+        self.start, self._rate, self.seconds = start or 0.0, 0, 0.0
 
     def filled_from(self, blocks: Iterable[Sound]) -> Iterator[Sound]:
         """The same blocks, each of which is kept as it passes."""
@@ -40,15 +40,15 @@ class AudioCopy:
         """The audio of the spans, joined."""
         parts = []
         for span in spans:
-            first, last = (max(0, round((time - self._start) * self._rate)) for time in span)
+            first, last = (max(0, round((time - self.start) * self._rate)) for time in span)
             self._file.seek(4 * first)
             parts.append(self._file.read(4 * (last - first)))
         return Sound(np.frombuffer(bytearray().join(parts), np.float32), self._rate)
 
     def blocks(self) -> Iterator[Sound]:
         """All the audio on the recording's own clock, so with silence before `start`."""
-        for time in range(0, int(self._start) + 1, 10):
-            if count := round(min(10, self._start - time) * self._rate):
+        for time in range(0, int(self.start) + 1, 10):
+            if count := round(min(10, self.start - time) * self._rate):
                 yield Sound(np.zeros(count, np.float32), self._rate)
         self._file.seek(0)
         while data := self._file.read(1 << 20):
