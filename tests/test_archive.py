@@ -18,7 +18,7 @@ from earmark import Gallery, GalleryError, ListError, NotEnrolledError, Recordin
 from earmark.audio import Sound, read
 from earmark.audio.opus import encode_opus, silence_opus
 from earmark.gallery import catalogue
-from earmark.gallery.archive import discovery
+from earmark.gallery.archive import archive, discovery, queries
 from earmark.gallery.archive.duplicates import alike
 from earmark.gallery.spans import without
 from earmark.transcripts import parse_transcript
@@ -117,6 +117,14 @@ def test_search_finds_people_and_words_and_adds_up_to_the_talk_time(named):
         assert row.speech_seconds == pytest.approx(sum(turn.end - turn.start for turn in turns), abs=0.01)
     assert sum(row.share for row in times) == pytest.approx(3, abs=0.001)
     assert named.archive.talk_time("LJ", recording=2) == [t for t in times if (t.speaker, t.recording) == ("LJ", 2)]
+
+
+def test_a_limited_search_gives_the_first_turns_and_reads_no_later_recording(found, monkeypatch):
+    everything, turns, calls = found.archive.search(), queries.turns, []
+    monkeypatch.setattr(archive, "_RECORDINGS_AT_ONCE", 1)
+    assert all(found.archive.search(limit=n) == everything[:n] for n in range(1, len(everything) + 2))
+    monkeypatch.setattr(queries, "turns", lambda *given, **options: calls.append(1) or turns(*given, **options))
+    assert (found.archive.search(limit=2), calls) == (everything[:2], [1])
 
 
 def test_a_file_is_analysed_once_and_followed_when_it_moves(found, pile, tmp_path, no_analysis):

@@ -15,7 +15,7 @@ pytest.importorskip("fastapi", reason="needs the extra `server`")
 from audio_kinds import int16, wav_bytes
 from test_server import PART, begin, eventually, serving, upload
 
-from earmark import Gallery
+from earmark import Gallery, Recording
 from earmark.audio import read
 from earmark.server import Limits
 
@@ -265,3 +265,14 @@ def test_one_rttm_file_may_cover_many_recordings(empty, meeting, tmp_path):
     (rttm := tmp_path / "all.rttm").write_text("".join(rows))
     with serving(empty) as client:
         assert [row["start"] for row in client.post("/diarize", files=with_transcript(meeting, rttm)).json()] == [2]
+
+
+def test_recordings_with_one_name_stay_apart_in_written_searches(empty, demo, cli):
+    for path in "test/John.opus", "enroll/John/1.opus", "enroll/Cori/1.opus":
+        empty.discover(Recording((demo / path).read_bytes(), title="b/take.ogg" if "Cori" in path else "a/take.ogg"))
+    with serving(empty) as client:
+        text, rttm = (client.get("/search", params={"format": form}).text for form in ("txt", "rttm"))
+        assert "with the recording option" in client.get("/search?format=srt").json()["error"]
+    assert [line for line in text.splitlines() if "take" in line] == ["a/take.ogg (1)", "a/take.ogg (2)", "b/take.ogg"]
+    assert {line.split()[1] for line in rttm.splitlines()} == {"take_1", "take_2", "take_3"}
+    assert (text, rttm) == tuple(cli("search", empty.path, "--format", form).out for form in ("txt", "rttm"))

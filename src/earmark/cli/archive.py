@@ -1,9 +1,8 @@
 """Commands for a gallery's archive of recordings."""
 
 import sys
-from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,7 +14,6 @@ from earmark.cli.output import Columns, note, require_one_format, show
 from earmark.errors import NotEnrolledError, UsageError
 
 if TYPE_CHECKING:
-    from earmark.gallery import ArchivedTurn
     from earmark.recognition.results import Result
 
 _PERSON = dict.fromkeys(["speaker", "provisional", "appearances", "speech_seconds"])
@@ -89,16 +87,13 @@ def search(
         columns = {**_NAME, "speech_seconds": None, "share": None}
         count = _show(archive.talk_time(name, recording=recording), columns, as_json, as_csv)
     elif form:
-        from earmark.timeline.formats import WRITERS
+        from earmark.gallery.archive.writing import BY_SEGMENT, write
 
         if form not in ("txt", "srt", "vtt", "rttm"):
             raise UsageError(f"--format is txt, srt, vtt or rttm; not {form!r}")
-        turns = archive.search(name, recording=recording, words=words, segments=form != "rttm")
-        turns = _with_distinct_paths(turns)
-        if form in ("srt", "vtt") and len({turn.path for turn in turns}) > 1:
-            raise UsageError(f"a .{form} file fits one recording; choose it with --recording")
+        turns = archive.search(name, recording=recording, words=words, segments=form in BY_SEGMENT)
         count = len(turns)
-        sys.stdout.write(WRITERS[form](turns))
+        sys.stdout.write(write(turns, form))
     else:
         try:
             turns = archive.search(name, recording=recording, words=words)
@@ -186,12 +181,6 @@ def drop(
     note(f"Dropped recording {recording}.")
     if kept:
         note(f"Its samples of {', '.join(kept)} stay, as their only enrolment. `earmark remove` erases a person.")
-
-
-def _with_distinct_paths(turns: "list[ArchivedTurn]") -> "list[ArchivedTurn]":
-    """The writers tell recordings apart by their paths, so those that share one get their id after it."""
-    recordings = Counter(place[:2] for place in {(turn.path, turn.channel, turn.recording) for turn in turns})
-    return [replace(t, path=f"{t.path} ({t.recording})") if recordings[t.path, t.channel] > 1 else t for t in turns]
 
 
 def _show(results: "Iterable[Result]", columns: Columns, as_json: bool, as_csv: bool) -> int:

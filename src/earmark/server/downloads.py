@@ -33,7 +33,7 @@ def written(
     A list has no other place for `notes` about the whole of it, so they join the `note` of its first row.
     """
     if form in WRITERS:
-        return Response(WRITERS[form](results).encode(errors="replace"), media_type=MEDIA_TYPES[form])
+        return text_file(WRITERS[form](results), form)
     rows = [reworded(result.as_json()) for result in results]
     if form is None:
         if rows and notes:
@@ -44,6 +44,11 @@ def written(
     sheet.writerows([columns, *([spreadsheet_text(row.get(key)) for key in columns] for row in rows)])
     # Without the byte-order mark, Excel would read names and words in the system's own code page.
     return Response(text.getvalue().encode("utf-8-sig", "replace"), media_type=MEDIA_TYPES["csv"])
+
+
+def text_file(text: str, form: str) -> Response:
+    """Text in one of the formats of `MEDIA_TYPES`."""
+    return Response(text.encode(errors="replace"), media_type=MEDIA_TYPES[form])
 
 
 def ranged(data: bytes, wanted: str | None, media_type: str) -> Response:

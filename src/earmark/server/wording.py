@@ -10,7 +10,7 @@ from typing import Any
 
 from earmark.errors import reword_remedies
 
-_OPTION = re.compile(r"`?--(channel|track|speakers|false-accept)\b(?: N)?`?")
+_OPTION = re.compile(r"`?--(channel|track|speakers|recording|false-accept)\b(?: N)?`?")
 _COMMAND_LINE = re.compile(r"(?<![\w-])--[a-z]|`earmark ")
 _PHRASES = {
     "`earmark list` with the name": "the list of their recordings",

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 
 from earmark.audio import encode_flac, read
@@ -16,7 +18,7 @@ from earmark.gallery.models import GalleryModels
 from earmark.recognition.voice_embedding import VoiceEmbedder
 from earmark.transcripts import Transcript, read_transcript
 
-_VOICES_AT_ONCE = 200  # A search reads this many voices in one transaction, so that no writer waits long for it.
+_RECORDINGS_AT_ONCE = 20  # A search reads this many in one transaction, so that no writer waits long for it.
 
 
 class Archive:
@@ -36,19 +38,32 @@ class Archive:
             return queries.people(db)
 
     def search(
-        self, name: str | None = None, *, recording: int | None = None, words: str | None = None, segments: bool = False
+        self,
+        name: str | None = None,
+        *,
+        recording: int | None = None,
+        words: str | None = None,
+        segments: bool = False,
+        limit: int | None = None,
     ) -> list[ArchivedTurn]:
         """The turns, by recording and time: all, or one person's, one recording's, or those that hold `words`.
 
         With `segments`, a turn gives a row for each segment of its transcript, as subtitles need.
+        `limit` asks for only so many of the first rows, and later recordings are then not read.
         """
+        if limit is not None and limit < 1:
+            raise UsageError(f"limit is 1 or more, not {limit}")
         with self._file.reading() as db:
             voices = queries.voices(db, *_chosen(db, name, recording))
-        found = []
-        for start in range(0, len(voices), _VOICES_AT_ONCE):
+        found: list[ArchivedTurn] = []
+        for start in range(0, len(voices), _RECORDINGS_AT_ONCE):
+            some = list(chain.from_iterable(voices[start : start + _RECORDINGS_AT_ONCE]))
             with self._file.reading() as db:
-                found += queries.turns(db, voices[start : start + _VOICES_AT_ONCE], words, segments=segments)
-        return sorted(found, key=lambda turn: (turn.recording, turn.start))
+                turns = queries.turns(db, some, words, segments=segments)
+            found += sorted(turns, key=attrgetter("recording", "start"))
+            if limit and len(found) >= limit:
+                break
+        return found[:limit]
 
     def talk_time(self, name: str | None = None, *, recording: int | None = None) -> list[TalkTime]:
         """How long each person, or one, speaks in each recording, or in one."""

@@ -64,10 +64,11 @@ def recordings(db: Database) -> list[ArchivedRecording]:
     ]
 
 
-def voices(db: Database, speaker: int | None, recording: int | None) -> list[int]:
-    """The ids of all voices, or only those of one `speaker` or in one `recording`."""
-    query = "SELECT id FROM voices WHERE (?1 IS NULL OR speaker = ?1) AND (?2 IS NULL OR recording = ?2)"
-    return [voice for (voice,) in db.rows(query, speaker, recording)]
+def voices(db: Database, speaker: int | None, recording: int | None) -> list[list[int]]:
+    """The ids of each recording's voices in turn: all, or only those of one `speaker` or in one `recording`."""
+    query = """SELECT json_group_array(id) FROM voices
+        WHERE (?1 IS NULL OR speaker = ?1) AND (?2 IS NULL OR recording = ?2) GROUP BY recording ORDER BY recording"""
+    return [json.loads(ids) for (ids,) in db.rows(query, speaker, recording)]
 
 
 def turns(

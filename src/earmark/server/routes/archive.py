@@ -9,7 +9,8 @@ from starlette.responses import Response
 from earmark.errors import UsageError
 from earmark.gallery import Gallery
 from earmark.gallery.archive.results import ArchivedRecording, ArchivedTurn, Person, TalkTime
-from earmark.server.downloads import MEDIA_TYPES, ranged, written
+from earmark.gallery.archive.writing import BY_SEGMENT, write
+from earmark.server.downloads import MEDIA_TYPES, ranged, text_file, written
 from earmark.server.jobs import Jobs
 from earmark.server.monitoring import Metrics
 from earmark.server.openapi import NO_CONTENT, audio_responses, responses
@@ -96,11 +97,12 @@ def add_routes(app: FastAPI, gallery: Gallery, jobs: Jobs, metrics: Metrics) -> 
         """List the archive's turns with their words, by recording and time."""
 
         def find() -> Response:
-            subtitles, by_segment = format in ("srt", "vtt"), format in ("srt", "vtt", "txt")
-            turns = archive.search(speaker, recording=recording, words=words, segments=by_segment)[:limit]
-            if subtitles and len({turn.recording for turn in turns}) > 1:
-                raise UsageError(f"a .{format} file fits one recording; choose it with the recording option")
-            return written(turns, format, _TURN_COLUMNS)
+            turns = archive.search(
+                speaker, recording=recording, words=words, segments=format in BY_SEGMENT, limit=limit
+            )
+            if format is None or format == "csv":
+                return written(turns, format, _TURN_COLUMNS)
+            return text_file(write(turns, format), format)
 
         return await searching.run(find)
 
