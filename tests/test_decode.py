@@ -126,7 +126,7 @@ def test_a_span_is_a_slice_of_the_whole(name, clip, tmp_path):
     lag = correlate(part, expected).argmax() - (len(part) - 1)
     assert abs(lag) <= (16 if "webm" in name else 0)  # Matroska counts in milliseconds
     assert likeness(part, expected) > 0.99
-    with pytest.raises(AudioError, match="span"):
+    with pytest.raises(AudioError, match="from 60 s on"):
         read(path, start=60)
 
 

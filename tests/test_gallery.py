@@ -217,3 +217,12 @@ def test_a_pinned_view_misses_later_changes_which_the_gallery_itself_sees(galler
     assert (view.identify(clip).speaker, gallery.identify(clip).speaker) == ("Jack", "Jim")
     gallery.false_accept = 1e-300
     assert (view.identify(clip).speaker, gallery.identify(clip).speaker) == ("Jack", None)
+
+
+def test_a_name_in_other_capitals_is_pointed_out(gallery, demo):
+    clip = demo / "test/John.opus"
+    for call in lambda: gallery.verify("john", clip), lambda: gallery.remove("JOHN"):
+        with pytest.raises(NotEnrolledError, match="but John is"):
+            call()
+    assert [(note.kind, note.other) for note in gallery.enroll("john", clip).notes] == [("duplicate", "John")]
+    assert not gallery.enroll("john", clip).notes

@@ -210,8 +210,8 @@ def test_silence_has_no_seconds_of_speech(client, john, tmp_path):
         ("GET", f"/archive/{10**30}/audio", 404, "no recording"),
         ("DELETE", "/archive/1", 404, "no recording"),
         ("DELETE", "/jobs/1", 404, "no job"),
-        ("GET", "/identify", 405, "Not Allowed"),
-        ("GET", "/nowhere", 404, "Not Found"),
+        ("GET", "/identify", 405, "another method"),
+        ("GET", "/nowhere", 404, "no such route"),
     ],
 )
 def test_wrong_requests(client, john, method, route, status, cause):

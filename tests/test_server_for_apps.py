@@ -59,7 +59,7 @@ def test_mistakes_with_raw_pcm(client, john):
     pcm = int16(read(john).samples).tobytes()
     assert "raw PCM" in client.post("/identify", content=pcm).json()["error"]
     assert "whole body" in client.post("/identify?rate=16000", files={"audio": pcm}).json()["error"]
-    for rate, body in (0, pcm), (16, pcm), (10**10, pcm), (16000, b""), (16000, b"x"):
+    for rate, body in (0, pcm), (16, pcm), (10**10, pcm), (16000, b""), (16000, b"x"), (16000, b"RIFF1234WAVE" + pcm):
         assert client.post(f"/identify?rate={rate}", content=body).status_code == 422
 
 
@@ -110,22 +110,20 @@ def test_an_allowed_origin(client, john):
         assert client.options("/identify", headers=asks | {"Origin": other}).status_code == 400
 
 
-def test_the_false_accept_rate_is_the_gallerys_unless_given(gallery, john, monkeypatch):
-    rates = []
-
-    def note_rate(*_, **options):
-        rates.append(options.get("false_accept", "not passed"))
-        raise UsageError("far enough")
-
+def test_the_false_accept_rate_is_the_gallerys_unless_given(gallery, john):
+    gallery.false_accept = 1e-300
     with serving(gallery) as client:
-        for method in "identify", "verify", "explain", "timeline", "stream":
-            monkeypatch.setattr(gallery, method, note_rate)
-        for query in "", "?false_accept=0.05":
-            for route in "/identify", "/verify/John", "/explain", "/timeline":
-                client.post(route + query, files=upload(john))
+        for query, speaker in ("", None), ("?false_accept=0.5", "John"):
+            identified, verified, explained, (turn, *_) = (
+                client.post(route + query, files=upload(john)).json()
+                for route in ("/identify", "/verify/John", "/explain", "/timeline")
+            )
             with listen(client, query, additional_headers=BEARER) as socket:
-                socket.recv()
-    assert rates == ["not passed"] * 5 + [0.05] * 5
+                socket.send(int16(read(john).samples).tobytes())
+                socket.send("end")
+                verdict = json.loads(list(socket)[-1])
+            assert [answer["speaker"] for answer in (identified, explained, turn, verdict)] == [speaker] * 4
+            assert verified["accepted"] == bool(speaker)
 
 
 @pytest.mark.parametrize(

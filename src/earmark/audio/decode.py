@@ -113,7 +113,9 @@ def _decoded(source: AudioInput, track: int | None, channel: int | None, start: 
             rate = _target_rate(max(opened.rate for opened in tracks))
             sounds = _mixed([_resampled(mono, rate) for mono in monos], rate)
         if (first := next(sounds, None)) is None:
-            raise AudioError("it holds no samples; check that it is complete, and that any span lies within it")
+            if start:
+                raise AudioError(f"it holds no samples from {start:g} s on; choose a start before its end")
+            raise AudioError("it holds no samples; check that it is complete")
         yield first
         yield from sounds
 

@@ -25,7 +25,8 @@ Segments = Annotated[
     typer.Option(metavar="FILE", help="Name the speakers in this RTTM, SRT, WebVTT or Whisper JSON file, or folder."),
 ]
 Format = Annotated[
-    str | None, typer.Option("--format", metavar="|".join(FORMATS), help="Default: as --out ends, or a table.")
+    str | None,
+    typer.Option("--format", metavar="FORMAT", help=f"{', '.join(FORMATS)}. Default: as --out ends, or a table."),
 ]
 Out = Annotated[
     Path | None, typer.Option(metavar="PATH", help="A file, or a folder that gets a file for each recording.")
@@ -67,6 +68,8 @@ class Report:
 
         single = out is not None and not out.is_dir() and out.suffix[1:].lower() in FORMATS
         form = form or (out.suffix[1:].lower() if out and single else None)
+        if form == "csv" or (not form and out and out.suffix.lower() == ".csv"):
+            raise UsageError("CSV goes to standard output; use --csv > FILE in place of --format and --out")
         if (form or out) and form not in FORMATS:
             raise UsageError(f"give a --format, or an --out file's ending, from: {', '.join(FORMATS)}")
         if form and (as_json or as_csv):

@@ -53,14 +53,14 @@ class Reasons:
     def _main_reason(self) -> str:
         (best, *rest), limit = self.match.candidates, f"{100 * self.false_accept:g} %"
         subject = "The main voice" if self.partial else "This"
-        over = "" if self.partial else f"over {self.match.speech_seconds:.1f} s of speech, "
+        within = "" if self.partial else f"in {self.match.speech_seconds:.1f} s of speech, "
         if self.match.speaker:
             rival = f" The next closest is {rest[0].speaker}." if rest else ""
-            return f"{subject} is {best.speaker}: {over}fewer than {limit} of strangers would match so well.{rival}"
+            return f"{subject} is {best.speaker}: {within}fewer than {limit} of strangers would match so well.{rival}"
         if best.probability >= LIKELY:
             return (
-                f"{subject} is probably {best.speaker}, but {over}more than {limit} of strangers would match as well, "
-                "so no name is given. A longer or clearer recording would settle it."
+                f"{subject} is probably {best.speaker}, but {within}more than {limit} of strangers would match as "
+                "well, so no name is given. A longer or clearer recording would settle it."
             )
         closest = f"The closest is {best.speaker}, but many strangers would be as close."
         return f"{subject} sounds like nobody enrolled. {closest}"

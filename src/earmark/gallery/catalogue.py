@@ -1,7 +1,7 @@
 """Who and what is enrolled."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -118,12 +118,15 @@ def now() -> str:
 def speaker_id(db: Database, name: str) -> int:
     """The id of the speaker with this name, who must be enrolled."""
     if (found := db.value("SELECT id FROM speakers WHERE name = ?", speaker_name(name))) is None:
-        raise nobody(name)
+        raise nobody(name, names(db).values())
     return int(found)
 
 
-def nobody(name: str) -> NotEnrolledError:
-    """The error for a name that nobody has."""
+def nobody(name: str, enrolled: Iterable[str]) -> NotEnrolledError:
+    """The error for a name that is not among those `enrolled`."""
+    folded = speaker_name(name).casefold()
+    if other := next((other for other in enrolled if other.casefold() == folded), None):
+        return NotEnrolledError(f"{name} is not enrolled, but {other} is; write the name with the same capitals")
     return NotEnrolledError(f"{name} is not enrolled; `earmark list` shows who is")
 
 

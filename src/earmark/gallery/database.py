@@ -17,7 +17,7 @@ from earmark.errors import AudioError, GalleryError
 
 log = logging.getLogger("earmark")
 
-FOREIGN = "not an earmark gallery; check the path"
+FOREIGN = "not an earmark gallery; check the path, and that the gallery is named first"
 DISK_FULL = "the disk failed or is full, so nothing was changed; free some space"
 _TRY = 0.25  # SQLite's own wait for a lock is deaf to signals, so it waits only this many seconds at a time.
 _TRIES_IN_SILENCE = 8

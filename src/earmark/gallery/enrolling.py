@@ -75,6 +75,7 @@ def add(models: GalleryModels, recordings: Sequence[Recording]) -> Enrolled:
     notes: list[checks.Finding] = []
     with models.changing() as (db, trainer, new_audio):
         _require_room(db, recordings)
+        before = set(catalogue.names(db).values())
         for n, digest in digests.items():
             recording, owner = recordings[n], catalogue.owner(db, digest)
             if trimming := trimmings[n]:
@@ -100,14 +101,29 @@ def add(models: GalleryModels, recordings: Sequence[Recording]) -> Enrolled:
             trainer.update(list(changed), grown=True)
         speakers = [found for speaker in added for found in catalogue.speakers(db, speaker)]
         notes += checks.outliers(db, trainer, changed)
+    notes += _namesakes([each.speaker for each in speakers if each.speaker not in before], before)
     count = sum(map(len, changed.values()))
     return Enrolled(
         speakers, count, len(recordings) - len(failures) - count, [failures[n] for n in sorted(failures)], notes
     )
 
 
+def _namesakes(new: list[str], before: Iterable[str]) -> Iterator[checks.Finding]:
+    """A note on each new speaker whose name differs from an earlier one only in case, which is most often a slip."""
+    first = {name.casefold(): name for name in before}
+    for name in new:
+        if (other := first.setdefault(name.casefold(), name)) != name:
+            message = f"{name} is now enrolled beside {other}; if they are one person, merge them"
+            yield checks.Finding("duplicate", name, message, other=other)
+
+
 def _require_room(db: Database, recordings: Sequence[Recording]) -> None:
-    if len({*catalogue.names(db).values(), *(recording.speaker for recording in recordings)}) > MOST_SPEAKERS:
+    require_room(len({*catalogue.names(db).values(), *(recording.speaker for recording in recordings)}))
+
+
+def require_room(speakers: int) -> None:
+    """Raise if a gallery cannot hold so many speakers."""
+    if speakers > MOST_SPEAKERS:
         raise GalleryError(f"a gallery holds at most {MOST_SPEAKERS:,} speakers; remove some, or start another")
 
 

@@ -352,7 +352,7 @@ class Gallery:
     def _verifier(self, name: str, false_accept: float | None) -> Callable[[Recording], Verification]:
         recognizer, rate = self._recognizer_and_rate(false_accept)
         if (name := speaker_name(name)) not in recognizer.names:
-            raise catalogue.nobody(name)
+            raise catalogue.nobody(name, recognizer.names)
         return partial(verify, recognizer, recognizer.names.index(name), false_accept=rate)
 
     def _each(

@@ -19,6 +19,11 @@ from earmark.server.logs import LOG, code_trace
 from earmark.server.wording import reword, without_path
 
 _SUBPROTOCOL = "earmark"
+# Starlette's router refuses with the bare phrase of the status.
+_ROUTING = {
+    "Not Found": "there is no such route; the page at /docs lists them",
+    "Method Not Allowed": "this route takes another method, such as POST; the page at /docs lists them",
+}
 
 
 @dataclass(eq=False)
@@ -42,7 +47,7 @@ class Refusal(Exception):
         if isinstance(error, Refusal):
             return error
         if isinstance(error, HTTPException):
-            return Refusal(error.status_code, {"error": error.detail}, error.headers)
+            return Refusal(error.status_code, {"error": _ROUTING.get(error.detail, error.detail)}, error.headers)
         status = _status(error)
         return Refusal(status, {"error": _message(error)}, trace=code_trace(error) if status == 500 else "")
 

@@ -180,7 +180,11 @@ async def _copy_body(request: Request, file: IO[bytes], rate: int | None) -> Non
     if rate:
         with wave.open(file, "wb") as wav:
             wav.setparams((1, 2, rate, 0, "NONE", ""))
+            head = b""
             async for chunk in request.stream():
+                head += chunk[: 12 - len(head)]
+                if (head[:4], head[8:]) == (b"RIFF", b"WAVE"):
+                    raise HTTPException(422, "rate describes raw PCM, and this is a WAV file; leave out rate")
                 wav.writeframesraw(chunk)
     else:
         async for chunk in request.stream():

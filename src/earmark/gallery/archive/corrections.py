@@ -10,13 +10,13 @@ import numpy as np
 
 from earmark.arrays import unit
 from earmark.corpus import Recording, speaker_name
-from earmark.errors import AudioError, GalleryError, NotEnrolledError, UsageError
+from earmark.errors import AudioError, NotEnrolledError, UsageError
 from earmark.features import Band
 from earmark.gallery import catalogue, store
 from earmark.gallery.archive import embeddings, linking, people, queries
 from earmark.gallery.archive.samples import SAMPLE_SECONDS, AudioCopy, Sample
 from earmark.gallery.database import Database
-from earmark.gallery.enrolling import MOST_SPEAKERS
+from earmark.gallery.enrolling import require_room
 from earmark.gallery.models import GalleryModels
 from earmark.gallery.spans import Span, duration, longest, without
 from earmark.parallel import one_blas_thread
@@ -67,8 +67,7 @@ def _target(db: Database, name: str | None) -> int:
     name = None if name is None else speaker_name(name)
     if existing := db.value("SELECT id FROM speakers WHERE name = ?", name):
         return int(existing)
-    if db.value("SELECT count(*) FROM speakers") >= MOST_SPEAKERS:
-        raise GalleryError(f"a gallery holds at most {MOST_SPEAKERS:,} speakers; remove some, or start another")
+    require_room(db.value("SELECT count(*) FROM speakers") + 1)
     return people.add(db, name)
 
 
