@@ -8,7 +8,7 @@ from pyannote.metrics.diarization import DiarizationErrorRate
 
 from earmark.arrays import unit
 from earmark.audio import Sound, read
-from earmark.diarization import Diarizer, SegmentationNetwork, Subsegments, clustering
+from earmark.diarization import Diarizer, SegmentationNetwork, Subsegments, clustering, graph
 from earmark.diarization.clustering import Clusters, cluster
 from earmark.diarization.reconstruction import reconstruct
 from earmark.errors import ModelError, UsageError
@@ -166,6 +166,20 @@ def test_another_file_is_not_taken_for_the_segmentation_model(model, tmp_path):
     for path in model, tmp_path / "text.onnx":
         with pytest.raises(ModelError, match="not a usable segmentation model"):
             SegmentationNetwork(path)
+
+
+def test_the_rewritten_graph_is_cached_and_made_again_if_damaged(segmentation, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    calls, rewrite = [], graph.rewrite
+    monkeypatch.setattr(graph, "rewrite", lambda path: calls.append(path) or rewrite(path))
+    for _ in range(2):
+        SegmentationNetwork(segmentation)
+    (cached,) = tmp_path.glob("earmark/segmentation-*")
+    whole = cached.read_bytes()
+    assert len(calls) == 1
+    cached.write_bytes(whole[:-1000] + bytes(1000))
+    SegmentationNetwork(segmentation)
+    assert (len(calls), cached.read_bytes()) == (2, whole)
 
 
 def test_fifty_voices_are_found_without_ever_comparing_all_pairs(monkeypatch):

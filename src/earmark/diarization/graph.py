@@ -1,4 +1,7 @@
-"""Two changes to the graph of segmentation-3.0, which together make it about three times as fast."""
+"""Two changes to the graph of segmentation-3.0, which together make it about three times as fast.
+
+segmentation.py caches the result, so raise its `_GRAPH_VERSION` after any change here.
+"""
 
 from pathlib import Path
 

@@ -1,6 +1,8 @@
 """pyannote's segmentation-3.0 (Plaquet and Bredin, Interspeech 2023), which finds up to three voices in ten seconds."""
 
+import hashlib
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -12,6 +14,7 @@ from earmark.arrays import Array
 from earmark.audio import Sound
 from earmark.errors import ModelError
 from earmark.neural import SEGMENTATION_MODEL, open_session
+from earmark.neural.cache import cache_folder, remembered_sha256, write_whole
 
 RATE = 16000
 HOP, FIELD = 270, 991  # The samples between the network's frames, and those that each frame sees.
@@ -20,6 +23,7 @@ WINDOW = 589  # The frames in ten seconds, which is the length that the network 
 # The network's seven classes are the sets of at most two out of three local speakers.
 POWERSET = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32)
 
+_GRAPH_VERSION = 1  # Raise this when graph.py changes, so that cached graphs are made again.
 _STEP = 0.55 * WINDOW  # Windows start at most this many frames apart. Closer ones cost more and gain nothing.
 
 
@@ -63,11 +67,9 @@ class SegmentationNetwork:
     """The network in the ONNX file at `path`. It may be called from several threads at once, and it pickles."""
 
     def __init__(self, path: Path) -> None:
-        from earmark.diarization.graph import rewrite
-
         self.path = path
         try:
-            self._session = open_session(rewrite(path))
+            self._session = open_session(_rewritten(path))
             self._input = self._session.get_inputs()[0].name
             self(Sound(np.zeros(RATE // 4, np.float32), RATE))
         except Exception as error:  # The errors of protobuf and ONNX Runtime share no base class.
@@ -90,6 +92,21 @@ class SegmentationNetwork:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_worker, (self.path,)
+
+
+def _rewritten(path: Path) -> bytes:
+    """The graph that `graph.rewrite` makes. It is cached, as importing onnx takes about a second."""
+    cached = cache_folder() / f"segmentation-{remembered_sha256(path)[:16]}-{_GRAPH_VERSION}"
+    with suppress(OSError):
+        content = cached.read_bytes()
+        if hashlib.sha256(graph := content[32:]).digest() == content[:32]:
+            return graph
+    from earmark.diarization.graph import rewrite
+
+    graph = rewrite(path)
+    with suppress(OSError):
+        write_whole(cached, hashlib.sha256(graph).digest() + graph)
+    return graph
 
 
 @lru_cache(1)
