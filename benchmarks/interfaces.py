@@ -1,36 +1,54 @@
-"""Every method and command through the API, the command line and HTTP, on all cores.
+"""Every command and route, on a small and a large input, through the API, the command line and HTTP, on all cores.
 
-Each figure is one call. The API and the server have the gallery loaded, and a command starts a process.
-The first call of a kind also pays for its imports and kernels.
+    python benchmarks/interfaces.py PROTOCOLS [WORK]... [--brief] [--cpu]
+
+Each figure is one call. The API and the server have the gallery loaded, and a command starts a process. The run fails
+if a command or a route is left out, but for `background` and `reproduce`, which train on whole corpora. `run.py` has
+this as its section `commands`, and the times of each method as `methods`.
 """
 
+import argparse
 import os
+import resource
 import secrets
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import httpx
 import numpy as np
+import psutil
 import soundfile
-from figures import Timing
-from harness import EARMARK, Bench, once, process
+from figures import HEADINGS, Timing
+from harness import EARMARK, Bench
+from websockets.sync.client import connect
 
+import earmark
 from earmark import Gallery
 from earmark.audio import decode
+from earmark.cli import options_by_command
 from earmark.corpus import recordings
-from earmark.evaluation.trials import evaluate
-from earmark.hmm.textgrid import export
 from earmark.methods import CLASSIFIERS, METHODS
-from earmark.parallel import Pool
+from earmark.transcripts.times import timestamp
+
+UNTIMED = {"background", "reproduce"}
+# Each size has so many speakers, clips of each to enrol (None for all), clips of 6 s to ask about, and archived hours.
+SMALL, LARGE, BRIEFLY_LARGE = (3, 2, 1, 0), (12, None, 24, 100), (6, 2, 5, 100)
 
 
 @dataclass(frozen=True)
 class Input:
-    """A gallery's speakers, the `audio` to ask about, and a `newcomer`'s. Mandarin, which suits every method."""
+    """A gallery's speakers, the `audio` to ask about, and a `newcomer`'s. Mandarin, which suits every method.
+
+    The `transcript` gives the audio's speakers names that are not enrolled. An archive has `hours` of synthetic turns.
+    """
 
     size: str
     names: list[str]
@@ -38,79 +56,136 @@ class Input:
     tests: Path
     audio: Path
     newcomer: Path
+    transcript: Path
+    hours: int
 
 
-class Doors:
-    """One gallery file behind all three interfaces. Each call starts from a fresh copy of `original`."""
+@dataclass(frozen=True)
+class Work:
+    """One job in each interface that has it: a call, a command's arguments, and a request with the files to upload."""
 
-    def __init__(self, path: Path, http: httpx.Client) -> None:
-        self.path, self.gallery, self._http = path, Gallery(path), http
-        self.original = path
+    api: Callable[[], object] | None
+    command: Sequence[object] = ()
+    request: str = ""
+    uploads: Sequence[Path] = ()
 
-    def time(
-        self,
-        work: str,
-        given: Input,
-        api: Callable[[], object] | None,
-        arguments: Sequence[object],
-        request: str = "",
-        audio: Path | None = None,
-    ) -> Timing:
-        def timed(call: Callable[[], float], warm: Callable[[], object] = lambda: None) -> float:
-            shutil.copy(self.original, self.path.with_suffix(".next")).replace(self.path)
-            warm()
-            return call()
 
+class Interfaces:
+    """One gallery file behind all three interfaces. Each call starts from a fresh copy of the gallery.
+
+    With `cpu`, times are those of the processor, in this process, the command or the server with its workers. With
+    `brief`, the API is timed only where there is no route, which makes the same call.
+    """
+
+    def __init__(self, path: Path, http: httpx.Client, server: int, *, cpu: bool, brief: bool) -> None:
+        self.path, self.gallery, self.http = path, Gallery(path), http
+        self._server, self._cpu, self._brief = psutil.Process(server), cpu, brief
+
+    def time(self, title: str, size: str, work: Work, original: Path, given: Input, *, warm: bool = False) -> Timing:
+        """`warm` identifies a clip first, which loads a method that is not the last one's."""
         clip = recordings([given.tests])[0].source
-        return Timing(
-            work,
-            given.size,
-            api and timed(lambda: once(api), lambda: self.gallery.identify(clip)),
-            timed(lambda: process(*EARMARK, *arguments, statuses=(0, 3), stdin=given.audio)[0]),
-            timed(lambda: once(lambda: self.ask(request, audio)), lambda: self.ask("POST identify", clip))
-            if request
-            else None,
-        )
 
-    def ask(self, request: str, audio: Path | None = None) -> None:
-        self._http.request(*request.split(), files=audio and {"audio": audio.read_bytes()}).raise_for_status()
+        def timed(call: Callable[[], object], cpu_clock: Callable[[], float], warm_up=None) -> float:
+            shutil.copy(original, self.path.with_suffix(".next")).replace(self.path)
+            if warm and warm_up:
+                warm_up()
+            clock = cpu_clock if self._cpu else time.perf_counter
+            start = clock()
+            call()
+            return clock() - start
+
+        api = command = http = None
+        if work.api and not (self._brief and work.request):
+            api = timed(work.api, time.process_time, partial(self.gallery.identify, clip))
+        if work.command:
+            command = timed(partial(_run, work.command, given.audio), _children_cpu)
+        if work.request:
+            ask = partial(self.ask, work.request, work.uploads)
+            http = timed(ask, self._server_cpu, partial(self._load_in_server, Path(clip)))
+        return Timing(title, size, api, command, http)
+
+    def ask(self, request: str, uploads: Sequence[Path] = ()) -> None:
+        """Make a request, and wait for any job that it starts."""
+        method, route = request.split(" ", 1)
+        if method == "WEBSOCKET":
+            return self._listen(route, *uploads)
+        files = [("segments" if path.suffix == ".vtt" else "audio", (path.name, path.read_bytes())) for path in uploads]
+        response = self.http.request(method, route, files=files or None).raise_for_status()
+        job = response.json() if response.status_code == 202 else {"state": "done"}
+        while job["state"] != "done":
+            if job["error"]:
+                raise RuntimeError(job["error"])
+            time.sleep(0.1)
+            job = self.http.get(f"/jobs/{job['id']}").json()
+        return None
+
+    def _load_in_server(self, clip: Path) -> None:
+        for route in "/identify", "/explain":  # A worker process identifies, and the main one explains.
+            self.ask(f"POST {route}", [clip])
+
+    def _listen(self, route: str, audio: Path) -> None:
+        url = self.http.base_url.copy_with(scheme="ws", path=route)
+        headers = {"Authorization": self.http.headers["Authorization"]}
+        with connect(str(url), additional_headers=headers, proxy=None, max_queue=None) as socket:
+            for block in soundfile.blocks(audio, 4000, dtype="int16"):
+                socket.send(block.tobytes())
+            socket.send("end")
+            assert "final" in list(socket)[-1]
+
+    def _server_cpu(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in [self._server, *self._server.children()])
 
 
 def methods(bench: Bench) -> Iterator[Timing]:
-    with _doors(bench) as doors:
-        for given in _inputs(bench):
-            for method in ("hmm", "builtin") if bench.quick else METHODS:
-                doors.original = _gallery(bench, given, method)
-                yield from _enroll_and_identify(doors, given, method)
-
-
-def _enroll_and_identify(doors: Doors, given: Input, method: str) -> Iterator[Timing]:
-    gallery, path, audio, new = doors.gallery, doors.path, given.audio, given.newcomer
-    work, arguments = f"identify, {method}", ["identify", path, audio]
-    yield doors.time(work, given, lambda: gallery.identify(audio), arguments, "POST identify", audio)
-    work, arguments = f"enroll one more, {method}", ["enroll", path, new, "--speaker", "new"]
-    yield doors.time(work, given, lambda: gallery.enroll("new", new), arguments, "POST speakers/new", new)
-
-
-def commands(bench: Bench) -> Iterator[Timing]:
-    with _doors(bench) as doors:
-        inputs = _inputs(bench)
-        doors.gallery.explain(inputs[0].audio).html()  # Matplotlib and Numba are imported once in a process
-        doors.gallery.timeline(inputs[0].audio)
-        for request in "POST explain?format=html", "POST timeline":
-            doors.ask(request, inputs[0].audio)
+    inputs = _inputs(bench, [SMALL] if bench.quick else [SMALL, LARGE])
+    with _interfaces(bench, inputs[0]) as interfaces:
         for given in inputs:
-            doors.original = _gallery(bench, given, "fusion")
-            for command, (api, arguments, *request) in _commands(doors, given, bench.scratch / given.size).items():
-                yield doors.time(f"{command}, fusion", given, api, [command, *arguments], *request)
-    yield Timing("demo", "", None, process(*EARMARK, "demo")[0], None)
+            for method in ("hmm", "builtin") if bench.quick else METHODS:
+                original, jobs = _gallery(bench, given, method), _gallery_jobs(interfaces, given, bench.scratch)
+                for title in "identify", "enroll one more":
+                    yield interfaces.time(f"{title}, {method}", given.size, jobs[title], original, given, warm=True)
 
 
-def _commands(doors: Doors, given: Input, out: Path) -> dict[str, tuple]:
-    """Each one's API call, arguments, and any request with its audio."""
-    gallery, path, audio, (name, other, *_) = doors.gallery, doors.path, given.audio, given.names
-    lists = given.enrolment, given.tests
-    out.mkdir()
+def commands(bench: Bench, only: Collection[str] = (), *, cpu: bool = False, brief: bool = False) -> Iterator[Timing]:
+    """The times with `fusion` of all jobs, or `only` of those whose titles begin with one of these words."""
+    from archive import fill
+
+    inputs = _inputs(bench, [SMALL] if bench.quick else [SMALL, BRIEFLY_LARGE if brief else LARGE])
+    small = inputs[0]
+    with _interfaces(bench, small, cpu=cpu, brief=brief) as interfaces:
+        # Matplotlib and the networks are loaded once in a process.
+        for route in "/explain?format=html", "/diarize", "/timeline":
+            interfaces.ask(f"POST {route}", [small.audio])
+        if not brief:
+            interfaces.gallery.explain(small.audio).html()
+            interfaces.gallery.timeline(small.audio)
+
+        def timings(jobs: dict[str, Work], size: str, original: Path, given: Input) -> Iterator[Timing]:
+            for title, work in jobs.items():
+                if not only or title.split()[0] in only:
+                    yield interfaces.time(title, size, work, original, given)
+
+        for given in inputs:
+            out = Path(tempfile.mkdtemp(dir=bench.scratch))
+            original, jobs = _gallery(bench, given, "fusion"), _gallery_jobs(interfaces, given, out)
+            yield from timings(jobs, given.size, original, given)
+            archived = Gallery(shutil.copy(original, out / "archive.db"))
+            archived.discover(small.newcomer)
+            archived.archive.add_transcript(1, small.transcript)
+            fill(archived, given.hours)
+            size = f"archive of {given.hours} hours" if given.hours else "archive of one recording"
+            yield from timings(archive_jobs := _archive_jobs(interfaces, given, out), size, archived.path, given)
+        interfaces.ask("POST /discover", [small.newcomer])
+        fixed_jobs = _fixed_jobs(interfaces.path, interfaces.http.get("/jobs").json()[-1]["id"])
+        yield from timings(fixed_jobs, "", _gallery(bench, small, "fusion"), small)
+        if not only:
+            _require_all(interfaces, [*jobs.values(), *archive_jobs.values(), *fixed_jobs.values()])
+
+
+def _gallery_jobs(interfaces: Interfaces, given: Input, out: Path) -> dict[str, Work]:
+    """The jobs whose time may grow with the audio or the speakers. They write into the folder `out`."""
+    gallery, path, audio, new = interfaces.gallery, interfaces.path, given.audio, given.newcomer
+    lists, transcript, (name, other, *_) = (given.enrolment, given.tests), given.transcript, given.names
 
     def listen() -> None:
         stream = gallery.stream(16000)
@@ -119,50 +194,125 @@ def _commands(doors: Doors, given: Input, out: Path) -> dict[str, tuple]:
         stream.finish()
 
     return {
-        "verify": (lambda: gallery.verify(name, audio), [path, name, audio], f"POST verify/{name}", audio),
-        "explain": (
-            lambda: gallery.explain(audio).save(out / "why.html"),
-            [path, audio, "--out", out / "why.html"],
-            "POST explain?format=html",
-            audio,
+        "identify": Work(lambda: gallery.identify(audio), ["identify", path, audio], "POST /identify", [audio]),
+        "verify": Work(
+            lambda: gallery.verify(name, audio), ["verify", path, name, audio], f"POST /verify/{name}", [audio]
         ),
-        "timeline": (lambda: gallery.timeline(audio), [path, audio], "POST timeline", audio),
-        "listen": (listen, [path, "-"]),
-        "list": (gallery.speakers, [path], "GET speakers"),
-        "check": (gallery.check, [path], "GET check"),
-        "rename": (lambda: gallery.rename(name, "new"), [path, name, "new"], f"PATCH speakers/{name}?to=new"),
-        "merge": (lambda: gallery.merge(name, other), [path, name, other], f"POST merge/{name}?into={other}"),
-        "remove": (lambda: gallery.remove(name), [path, name], f"DELETE speakers/{name}"),
-        "export": (lambda: gallery.export(out / "api"), [path, out / "command"]),
-        "train": (gallery.train, [path]),
-        "evaluate": (lambda: list(evaluate(*lists, ["fusion"])), [*lists, "--method", "fusion"]),
-        "align": (lambda: list(export(recordings(lists[:1]), out, Pool())), [lists[0], "--out", out]),
+        "explain": Work(
+            lambda: gallery.explain(audio).save(out / "why.html"),
+            ["explain", path, audio, "--out", out / "why.html"],
+            "POST /explain?format=html",
+            [audio],
+        ),
+        "speech": Work(None, [], "POST /speech", [audio]),
+        "compare": Work(lambda: earmark.compare(new, new), ["compare", new, new], "POST /compare", [new, new]),
+        "embed": Work(lambda: earmark.embed(new), ["embed", new], "POST /embed", [new]),
+        "diarize": Work(lambda: earmark.diarize(audio), ["diarize", audio], "POST /diarize", [audio]),
+        "timeline": Work(lambda: gallery.timeline(audio), ["timeline", path, audio], "POST /timeline", [audio]),
+        "listen": Work(listen, ["listen", path, "-"], "WEBSOCKET /listen", [audio]),
+        "discover": Work(lambda: gallery.discover(audio), ["discover", path, audio], "POST /discover", [audio]),
+        "enroll one more": Work(
+            lambda: gallery.enroll("new", new), ["enroll", path, new, "--speaker", "new"], "POST /speakers/new", [new]
+        ),
+        "enroll by a transcript": Work(None, [], "POST /speakers", [audio, transcript]),
+        "list": Work(gallery.speakers, ["list", path], "GET /speakers"),
+        "list one speaker": Work(lambda: gallery.recordings(name), [], f"GET /speakers/{name}"),
+        "check": Work(gallery.check, ["check", path], "GET /check"),
+        "rename": Work(
+            lambda: gallery.rename(name, "new"), ["rename", path, name, "new"], f"PATCH /speakers/{name}?to=new"
+        ),
+        "merge": Work(
+            lambda: gallery.merge(name, other), ["merge", path, name, other], f"POST /merge/{name}?into={other}"
+        ),
+        "remove": Work(lambda: gallery.remove(name), ["remove", path, name], f"DELETE /speakers/{name}"),
+        "export": Work(lambda: gallery.export(out / "api"), ["export", path, out / "command"]),
+        "train": Work(None, ["train", path]),
+        "evaluate": Work(None, ["evaluate", *lists, "--method", "fusion"]),
+        "align": Work(None, ["align", lists[0], "--out", out]),
     }
 
 
-def _inputs(bench: Bench) -> list[Input]:
+def _archive_jobs(interfaces: Interfaces, given: Input, out: Path) -> dict[str, Work]:
+    """The jobs whose time may grow with the archive."""
+    gallery, archive, path, name = interfaces.gallery, interfaces.gallery.archive, interfaces.path, given.names[0]
+    busiest, transcript = "Host" if given.hours else "Speaker 1", given.transcript
+    return {
+        "archive": Work(archive.recordings, ["archive", path], "GET /archive"),
+        "archive --people": Work(archive.people, [], "GET /archive/people"),
+        "search for a person": Work(
+            lambda: archive.search(busiest), ["search", path, busiest], f"GET /search?speaker={busiest}"
+        ),
+        "search for words": Work(lambda: archive.search(words="budget"), [], "GET /search?words=budget"),
+        "search for the first 200": Work(lambda: archive.search(limit=200), [], "GET /search?limit=200"),
+        "search --talk-time": Work(archive.talk_time, [], "GET /talk-time"),
+        "sample": Work(lambda: archive.sample(name), ["sample", path, name, "-"], f"GET /sample/{name}"),
+        "play a recording": Work(lambda: archive.opus(1), [], "GET /archive/1/audio"),
+        "add a transcript": Work(
+            lambda: archive.add_transcript(1, transcript), [], "PUT /archive/1/transcript", [transcript]
+        ),
+        "move": Work(lambda: archive.move(1, name), ["move", path, name, "--turn", 1], f"POST /move?turn=1&to={name}"),
+        "drop": Work(lambda: archive.drop(1), ["drop", path, 1], "DELETE /archive/1"),
+        "remove from the archive": Work(lambda: gallery.remove(busiest), [], f"DELETE /speakers/{busiest}"),
+        "backup": Work(lambda: gallery.backup(out / "api.db"), ["backup", path, out / "command.db"]),
+        "configure": Work(None, ["configure", path, "--false-accept", 0.02]),
+    }
+
+
+def _fixed_jobs(path: Path, job: int) -> dict[str, Work]:
+    """The work that has no size. `job` is the id of one of the server's jobs that has ended."""
+    routes = [f"GET /{route}" for route in ("", "health", "metrics", "openapi.json", "jobs", f"jobs/{job}")]
+    routes.append(f"DELETE /jobs/{job}")
+    jobs = {command: Work(None, [command]) for command in ("demo", "models")}
+    return jobs | {"serve, to its first answer": Work(None, ["serve", path])} | {r: Work(None, [], r) for r in routes}
+
+
+def _require_all(interfaces: Interfaces, jobs: Collection[Work]) -> None:
+    """Raise if a command has no job, or the server's own metrics say that a route was never called."""
+    metrics, paths = interfaces.http.get("/metrics").text, interfaces.http.get("/openapi.json").json()["paths"]
+    missing = options_by_command().keys() - UNTIMED - {work.command[0] for work in jobs if work.command}
+    for route, methods in paths.items():
+        missing |= {f"{m} {route}" for m in map(str.upper, methods) if f'method="{m}",route="{route}"' not in metrics}
+    if missing:
+        raise RuntimeError(f"not timed: {', '.join(sorted(missing))}")
+
+
+def _run(arguments: Sequence[object], stdin: Path) -> None:
+    if arguments[0] == "serve":
+        with _serving(*arguments[1:]) as (http, _):
+            http.get("/health").raise_for_status()
+        return
+    with stdin.open("rb") as file:
+        command = [*EARMARK, *map(str, arguments)]
+        done = subprocess.run(command, stdin=file, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    if done.returncode not in (0, 3):
+        raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
+
+
+def _children_cpu() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def _inputs(bench: Bench, sizes: Sequence[tuple[int, int | None, int, int]]) -> list[Input]:
     inputs = []
-    for size, speakers, clips in [("small", 3, 1), ("large", 12, 24)][: bench.size(2, 1)]:
-        *enrolment, last = bench.enrolment("mandarin", speakers + 1, 2 if size == "small" else None)
+    for size, (speakers, enrolled, clips, hours) in zip(["small", "large"], sizes, strict=False):
+        *enrolment, last = bench.enrolment("mandarin", speakers + 1, enrolled)
         new = [clip for clip in [*enrolment, last] if clip.speaker == last.speaker]
         enrolment = [clip for clip in enrolment if clip not in new]
         names = sorted({clip.speaker for clip in enrolment})
         tests = [clip for clip in recordings([bench.protocols / "mandarin/test.csv"]) if clip.speaker in names]
         tests = [clip for clip in tests if clip.condition == "6s"]
-        seconds = {}
-        for name, parts in ("audio", tests[:clips]), ("newcomer", new):
-            samples = np.concatenate([part.read().samples for part in parts])
-            soundfile.write(bench.scratch / f"{size}-{name}.wav", samples, 16000)
-            seconds[name] = len(samples) / 16000
-        inputs.append(
-            Input(
-                f"{speakers} speakers, {seconds['audio']:.0f} s",
-                names,
-                bench.listing(f"{size}-enrolment", enrolment),
-                bench.listing(f"{size}-tests", tests[: 2 * clips]),
-                *(bench.scratch / f"{size}-{name}.wav" for name in seconds),
-            )
-        )
+        audio, newcomer, transcript = (bench.scratch / f"{size}-{name}" for name in ("a.wav", "new.wav", "a.vtt"))
+        spoken = [clip.read().samples for clip in tests[:clips]]
+        soundfile.write(audio, np.concatenate(spoken), 16000)
+        # The newcomer speaks for as long as the audio lasts, so that comparing and embedding grow with the size too.
+        voice = np.concatenate([clip.read().samples for clip in new])
+        soundfile.write(newcomer, np.resize(voice, max(len(voice), sum(map(len, spoken)))), 16000)
+        times = [timestamp(n / 16000) for n in np.cumsum([0, *map(len, spoken)]).tolist()]
+        cues = [f"{times[n]} --> {times[n + 1]}\n<v Twin {tests[n].speaker}>Hello.\n" for n in range(len(spoken))]
+        transcript.write_text("\n".join(["WEBVTT\n", *cues]), "utf-8")
+        lists = bench.listing(f"{size}-enrolment", enrolment), bench.listing(f"{size}-tests", tests[: 2 * clips])
+        label = f"{speakers} speakers, {sum(map(len, spoken)) / 16000:.0f} s"
+        inputs.append(Input(label, names, *lists, audio, newcomer, transcript, hours))
     return inputs
 
 
@@ -177,16 +327,39 @@ def _gallery(bench: Bench, given: Input, method: str) -> Path:
 
 
 @contextmanager
-def _doors(bench: Bench) -> Iterator[Doors]:
-    path, token = bench.scratch / "served.db", secrets.token_urlsafe()
-    shutil.copy(_gallery(bench, _inputs(bench)[0], "fusion"), path)
-    command, environment = [*EARMARK, "serve", path, "--port", "0"], os.environ | {"EARMARK_TOKEN": token}
+def _serving(gallery: object) -> Iterator[tuple[httpx.Client, int]]:
+    """A client of a new server on loopback, and that server's process id."""
+    token = secrets.token_urlsafe()
+    command, environment = [*EARMARK, "serve", str(gallery), "--port", "0"], os.environ | {"EARMARK_TOKEN": token}
     with ExitStack() as stack:
         server = subprocess.Popen(
             command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         )
         stack.callback(stack.enter_context(server).terminate)
         url, headers = server.stdout.readline().strip(), {"Authorization": f"Bearer {token}"}
-        yield Doors(
-            path, stack.enter_context(httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False))
-        )
+        yield stack.enter_context(httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False)), server.pid
+
+
+@contextmanager
+def _interfaces(bench: Bench, first: Input, *, cpu: bool = False, brief: bool = False) -> Iterator[Interfaces]:
+    path = shutil.copy(_gallery(bench, first, "fusion"), bench.scratch / "served.db")
+    with _serving(path) as (http, server):
+        yield Interfaces(path, http, server, cpu=cpu, brief=brief)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("protocols", type=Path, help="the folder with mandarin as WAV files")
+    parser.add_argument("work", nargs="*", help="only these jobs, by the first word of their titles")
+    parser.add_argument("--brief", action="store_true", help="a smaller large input, and no API beside a route")
+    parser.add_argument("--cpu", action="store_true", help="CPU time; the server's comes in steps of 10 ms")
+    chosen = parser.parse_intermixed_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(chosen.protocols.absolute(), Path(scratch), None, None, 0, 0, quick=False)
+        timings = commands(bench, chosen.work, cpu=chosen.cpu, brief=chosen.brief)
+        for cells in chain([HEADINGS[Timing], ["---"] * len(HEADINGS[Timing])], map(Timing.cells, timings)):
+            print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
