@@ -4,11 +4,9 @@ Each cell is the closed-set error with everyone enrolled, and the clips missed i
 that names 1 % of guests in hindsight. The stages of the front end need all audio analysed again, so they are slow.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 from accuracy import options, ours, plain, trials
@@ -20,7 +18,7 @@ from earmark.backend import backend
 from earmark.features import FrontEnd
 from earmark.features.vad import VoiceActivity, energy_vad, neural_vad
 from earmark.neural import Network, open_session
-from earmark.neural.quantisation import load_float
+from earmark.neural.quantisation import load_extended
 from earmark.parallel import Pool
 from earmark.recognition.method import Method
 from earmark.recognition.settings import MethodSettings
@@ -62,7 +60,6 @@ BACK_END: dict[str, Callable[[Enrolled], Enrolled]] = {
     "gallery adaptation": lambda enrolled: replace(enrolled, adapting=False),
     "WCCN and adaptation": without_wccn,
     "quality measures": partial(with_backends, one_threshold),
-    "the gain for thin enrolments": replace,
 }
 
 
@@ -76,7 +73,13 @@ def without_level(power: Array) -> VoiceActivity:
 
 def in_float(method: Method) -> Method:
     network = Network(method.network.path)
-    network._session = open_session(load_float(network.path).SerializeToString())
+    network._session = open_session(load_extended(network.path).SerializeToString())
+    return changed(method, "embedding", network=network)
+
+
+def without_extension(method: Method) -> Method:
+    network = Network(method.network.path)
+    network.extension = {}
     return changed(method, "embedding", network=network)
 
 
@@ -84,19 +87,16 @@ FRONT_END: dict[str, Callable[[Method], Method]] = {
     "short pauses": lambda method: replace(method, front_end=FrontEnd(without_pauses)),
     "the neural VAD": lambda method: replace(method, front_end=FrontEnd(energy_vad)),
     "level normalisation": lambda method: replace(method, front_end=FrontEnd(without_level)),
+    "bandwidth extension": without_extension,
     "8-bit arithmetic": in_float,
 }
 
 
-@contextmanager
-def variant(stage: str, protocol: Protocol, pool: Pool) -> Iterator[Enrolled]:
+def variant(stage: str, method: str, protocol: Protocol, pool: Pool) -> Enrolled:
     fusion = Method.build(MethodSettings("fusion"))
-    gain = np.ones_like if stage == "the gain for thin enrolments" else backend.enrolment_gain
-    with patch.object(backend, "enrolment_gain", gain):
-        if stage in FRONT_END:
-            yield protocol.enrolled(FRONT_END[stage](fusion), pool, stage)
-        else:
-            yield BACK_END[stage](protocol.enrolled(fusion, pool))
+    if stage in FRONT_END:
+        return protocol.enrolled(FRONT_END[stage](fusion), pool, stage)
+    return BACK_END[stage](replace(protocol.enrolled(fusion, pool), method=Method.build(MethodSettings(method))))
 
 
 def cell(protocol: Protocol, system: Callable) -> str:
@@ -107,6 +107,7 @@ def cell(protocol: Protocol, system: Callable) -> str:
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--stage", nargs="+", choices=[*BACK_END, *FRONT_END], default=[*BACK_END, *FRONT_END])
+    parser.add_argument("--method", choices=["fusion", "builtin"], default="fusion", help="for stages of the back end")
     chosen = parser.parse_intermixed_args()
     protocols = [Protocol(chosen.protocols / name, chosen.cache, chosen.sample) for name in chosen.names]
     print("| Without", *chosen.names, sep=" | ", end=" |\n")
@@ -117,10 +118,7 @@ def main() -> None:
         end=" |\n",
     )
     for stage in chosen.stage:
-        cells = []
-        for protocol in protocols:
-            with variant(stage, protocol, Pool(chosen.jobs)) as enrolled:
-                cells.append(cell(protocol, ours(enrolled)))
+        cells = [cell(each, ours(variant(stage, chosen.method, each, Pool(chosen.jobs)))) for each in protocols]
         print(f"| {stage}", *cells, sep=" | ", end=" |\n", flush=True)
 
 

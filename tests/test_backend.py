@@ -62,7 +62,7 @@ def test_fitted_rates_and_probabilities_are_the_true_ones(rng):
 @pytest.mark.parametrize("method", ["builtin", "neural", "fusion"])
 def test_shipped_thresholds_rise_with_size_and_with_the_cohorts_scores(method, band):
     def threshold(size, cohort_mean=1):
-        terms = Quality(size, 3, 0.2, 20, min(size - 1, 128), cohort_mean).terms()
+        terms = Quality(size, 3, 0.2, 20, 0.1, min(size - 1, 128), cohort_mean).terms()
         return shipped().bands[band].backends[method].calibration.tail(terms)[0]
 
     assert threshold(5) < threshold(58) < threshold(200) < threshold(10_000)

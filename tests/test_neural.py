@@ -20,7 +20,9 @@ from earmark.audio import read
 from earmark.audio.augment import add_noise, synthetic_noise
 from earmark.errors import ModelError
 from earmark.features import ENERGY_FRONT_END
+from earmark.features.front_end import narrowband
 from earmark.neural import ModelSpec, Network, open_session, quantisation
+from earmark.neural.bandwidth import extension_nodes, reduced_rank_regression
 from earmark.neural.graphs import quantised_path
 
 
@@ -90,6 +92,24 @@ def test_the_8_bit_graph_stays_close_in_loud_noise(network, exact, demo):
     assert np.mean([network(fbank) @ exact(fbank) for fbank in fbanks]) > 0.988
 
 
+def test_reduced_rank_regression_is_the_truncated_svd_of_the_least_squares_fit():
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.normal(size=(300, 8)) * np.arange(1, 9), rng.normal(size=(300, 6))
+    left, values, right = np.linalg.svd(inputs @ np.linalg.lstsq(inputs, targets)[0], full_matrices=False)
+    down, up = reduced_rank_regression(inputs, targets, 2)
+    np.testing.assert_allclose(inputs @ down @ up, left[:, :2] * values[:2] @ right[:2], atol=0.02)
+
+
+def test_bandwidth_extension_brings_telephone_speech_nearer_to_its_original(network, model, shared):
+    """In both forms of the network, and on real voices, which it was not fitted to."""
+    exact = open_session(quantisation.load_extended(model).SerializeToString())
+    for path in sorted(shared.glob("background/b*/00.opus"))[:4]:
+        clip = ENERGY_FRONT_END.clip(read(path, end=3))
+        original, frames = network(clip.fbank), narrowband(clip).fbank
+        assert network(frames) @ network.spec.embed(exact, frames, **network.extension) > 0.98
+        assert network(frames) @ original > network.spec.embed(exact, frames) @ original + 0.03
+
+
 def test_no_input_can_overflow_a_processor_without_vnni(graph):
     """VPMADDUBSW adds the products of two neighbouring channels in a signed 16-bit number."""
     weights = [numpy_helper.to_array(tensor).astype(int) for tensor in convolution_weights(graph)]
@@ -99,7 +119,8 @@ def test_no_input_can_overflow_a_processor_without_vnni(graph):
 
 
 def test_quantisation_depends_on_no_name_inside_the_graph(network, fbank, tmp_path):
-    renamed, names = quantisation.load_float(network.path), {"x": "x", "embedding": "embedding", "": ""}
+    renamed, names = quantisation.load_extended(network.path), {"x": "x", "embedding": "embedding", "": ""}
+    names |= {name: name for node in extension_nodes() for name in (*node.input, *node.output)}
     for tensor in renamed.graph.initializer:
         tensor.name = names.setdefault(tensor.name, f"t{len(names)}")
     for node in renamed.graph.node:

@@ -11,7 +11,6 @@ from earmark.backend.decision import Decision
 
 NO_CORRECTION = np.array([1.0, 0.0])
 
-_HALF_RELIABLE = 1.0  # A model from this many seconds of speech is half voice and half accident.
 _FITTED_RATES = np.array([0.25, 0.03])  # Beyond these, a gallery's own trials are too few to count.
 
 
@@ -28,9 +27,9 @@ class Backend:
     identifying: Array = field(default_factory=NO_CORRECTION.copy)
     verifying: Array = field(default_factory=NO_CORRECTION.copy)
 
-    def fuse(self, raw: Mapping[str, Array], enrolled_seconds: Array) -> Array:
+    def fuse(self, raw: Mapping[str, Array]) -> Array:
         """The score [N, S] of each clip and speaker, under this back end's weights."""
-        return fuse(self.weights, raw, enrolled_seconds)
+        return fuse(self.weights, raw)
 
     def positions(self, scores: Array, quality: Quality) -> Array:
         """How far fused scores lie above the uncorrected threshold, in units of the tail's scale."""
@@ -45,17 +44,9 @@ class Backend:
         return Decision(margins, tail_rate(margins / scale), self.calibration.log_odds(margins, terms))
 
 
-def fuse(weights: Mapping[str, Array], raw: Mapping[str, Array], enrolled_seconds: Array) -> Array:
+def fuse(weights: Mapping[str, Array], raw: Mapping[str, Array]) -> Array:
     """One score [N, S] for each clip and speaker, from each subsystem's raw scores [N, M, S]."""
-    return np.asarray(sum(own @ raw[name] for name, own in weights.items()) * enrolment_gain(enrolled_seconds))
-
-
-def enrolment_gain(seconds: Array) -> Array:
-    """The factor that makes up for the noise in a model from little speech, which lowers all its cosines.
-
-    This is Spearman's correction for attenuation. Without it, a thinly enrolled speaker loses close calls.
-    """
-    return np.asarray(np.sqrt(1 + _HALF_RELIABLE / np.maximum(seconds, _HALF_RELIABLE)))
+    return np.asarray(sum(own @ raw[name] for name, own in weights.items()))
 
 
 def correction(positions: Array, trust: float) -> Array:

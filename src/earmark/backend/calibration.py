@@ -9,7 +9,7 @@ from earmark.arrays import Array
 RATES = 0.01, 0.1
 """The shares of strangers' clips that pass the threshold, and that come within the tail's scale of it."""
 
-TERMS = "constant", "size", "duration", "noise", "enrolment", "cohort trust", "cohort mean"
+TERMS = "constant", "size", "duration", "noise", "enrolment", "shared noise", "cohort trust", "cohort mean"
 
 _LEAST_SCALE = 0.2  # A linear fit could reach zero far from its data, and scores have a spread of about 1.
 _HALF_TRUST = 2  # With this many other speakers, their mean score counts for half of what it would in a crowd.
@@ -19,7 +19,8 @@ _HALF_TRUST = 2  # With this many other speakers, their mean score counts for ha
 class Quality:
     """The quality measures that move a stranger's best score. Each is a number, or an array for many decisions.
 
-    `size` speakers contend for a clip of `seconds` and `noisiness`, and the best of them has `enrolled_seconds`.
+    `size` speakers contend for a clip of `seconds` and `noisiness`, and the best of them has `enrolled_seconds` of
+    `enrolled_noisiness`. Where both are noisy, they may well share the noise.
     The cohort is the gallery's other speakers. A shared room, line or language lifts their mean score too.
     """
 
@@ -27,6 +28,7 @@ class Quality:
     seconds: Array | float
     noisiness: Array | float
     enrolled_seconds: Array | float
+    enrolled_noisiness: Array | float
     cohort_size: Array | int
     cohort_mean: Array | float
 
@@ -35,7 +37,8 @@ class Quality:
         size = np.sqrt(np.log(self.size + 0.5))  # The best of n normal scores grows like the root of log n.
         duration, enrolment = 1 / np.sqrt(self.seconds + 0.5), 1 / np.sqrt(self.enrolled_seconds + 1)
         trust = self.cohort_size / (self.cohort_size + _HALF_TRUST)
-        terms = 1.0, size, duration, self.noisiness, enrolment, trust, trust * self.cohort_mean
+        shared_noise = self.noisiness * self.enrolled_noisiness
+        terms = 1.0, size, duration, self.noisiness, enrolment, shared_noise, trust, trust * self.cohort_mean
         return np.stack(np.broadcast_arrays(*terms), axis=-1)
 
 

@@ -5,7 +5,7 @@ The two directions are averaged, so the order of the recordings does not matter.
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import chain
 from operator import add
@@ -19,12 +19,13 @@ from earmark.comparison.trial_list import TrialList
 from earmark.corpus import Recording
 from earmark.features import Band
 from earmark.parallel import Pool
+from earmark.recognition.augmentation import augmented
 from earmark.recognition.method import Method
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Failure, Result, attempt
-from earmark.recognition.screening import several_voices
+from earmark.recognition.screening import Screening
 from earmark.recognition.speech import SpeechStatistics
-from earmark.recognition.trainer import train_recognizer
+from earmark.subsystems import ClipStatistics
 
 Side = Sequence[Recording]
 """One side of a comparison. It is one recording, unless a Kaldi trial names a speaker who has several."""
@@ -55,12 +56,13 @@ class ScoredTrial(Comparison):
 
 def compare_pair(method: Method, first: Recording, second: Recording, false_accept: float) -> Comparison | Failure:
     """The comparison of two `rereadable` recordings, or the failure of the first that cannot be used."""
-    enrolled = []
+    screened = []
     for recording in first, second:
-        if isinstance(result := _enrolled(method, [recording]), Failure):
+        if isinstance(result := _screened(method, [recording]), Failure):
             return result
-        enrolled.append(result)
-    (one, own_models), (other, other_models) = enrolled
+        screened.append(result)
+    (one, other), bands = zip(*screened, strict=True)
+    own_models, other_models = (_models(method, min(bands), side) for side in (one, other))
     (forward,), (backward,) = _decisions(method, one, [other_models]), _decisions(method, other, [own_models])
     return Comparison(first.name, second.name, *_answer(forward, backward, false_accept), note=_note(one, other))
 
@@ -69,15 +71,17 @@ def score_trials(method: Method, trials: TrialList, false_accept: float, pool: P
     """The trials in order. The work on a recording's audio does not grow with the number of trials that it is in."""
     sides: dict[int, Side] = {}
     failures: dict[int, Failure] = {}
+    narrowest = Band.WIDE
+    for number, result in enumerate(pool.map(partial(_screened, method), trials.sides, "Reading")):
+        if isinstance(result, Failure):
+            failures[number] = result
+        else:
+            sides[number], narrowest = result[0], min(narrowest, result[1])
     with tempfile.TemporaryFile() as file:  # The models of a large list would not fit in memory.
-        for number, result in enumerate(pool.map(partial(_enrolled, method), trials.sides, "Analysing")):
-            if isinstance(result, Failure):
-                failures[number], own = result, np.zeros(len(Band), method.model_type)
-            else:
-                sides[number], own = result
-            file.write(own.tobytes())
-        file.flush()
-        models = np.memmap(file, method.model_type, "r", shape=(len(trials.sides), len(Band)))
+        models = np.memmap(file, method.model_type, "w+", shape=(len(trials.sides), len(Band)))
+        made = pool.map(partial(_models, method, narrowest), list(sides.values()), "Analysing")
+        for own, number in zip(made, sides, strict=True):
+            models[number] = own
         partners: dict[int, set[int]] = {}
         for first, second, _ in trials.trials:
             if first in sides and second in sides:
@@ -94,15 +98,29 @@ def score_trials(method: Method, trials: TrialList, false_accept: float, pool: P
             yield ScoredTrial(trials.names[first], trials.names[second], *answer, target=target, note=note)
 
 
-def _enrolled(method: Method, side: Side) -> tuple[Side, Array] | Failure:
-    """The side's recordings, cut to their main voices, and its models [2], by band."""
-    kept = []
+def _screened(method: Method, side: Side) -> tuple[Side, Band] | Failure:
+    """The side's recordings, cut to their main voices, and the narrowest band of their speech."""
+    kept: list[Recording] = []
+    bands: list[Band] = []
+
+    def main_voice(recording: Recording) -> Recording:
+        screening = Screening(method, recording)
+        bands.extend(clip.band for clip in screening.clips())
+        voices = screening.voices()
+        return MainVoice.of(recording, voices) if voices else recording
+
     for recording in side:
-        if isinstance(voices := attempt(partial(several_voices, method), recording), Failure):
-            return voices
-        kept.append(MainVoice.of(recording, voices) if voices else recording)
-    recognizer = train_recognizer(method, [replace(recording, speaker="") for recording in kept], Pool(1))
-    return kept, np.concatenate([scorer.models for scorer in recognizer.scorers])
+        if isinstance(result := attempt(main_voice, recording), Failure):
+            return result
+        kept.append(result)
+    # A voice that is cut out of a conversation may be the side that came by telephone.
+    return kept, Band.NARROW if any(isinstance(each, MainVoice) for each in kept) else min(bands)
+
+
+def _models(method: Method, narrowest: Band, side: Side) -> Array:
+    """The side's models [2], by band. Copies by telephone are half of the work, and only telephone audio needs them."""
+    original = method.extract(chain.from_iterable(map(method.front_end.enrolled_clips, side)))
+    return method.enroll(ClipStatistics.join([original, *augmented(method, original, side, narrowest)]))
 
 
 def _against(method: Method, models: Array, job: tuple[Side, list[int]]) -> dict[int, Array]:

@@ -26,7 +26,7 @@ from earmark.parallel import Pool, in_order, one_blas_thread
 
 MAX_SPEAKERS = 200
 
-_THRESHOLDS = {Band.WIDE: 0.65, Band.NARROW: 0.75}  # All voices are more alike by telephone.
+_THRESHOLDS = {Band.WIDE: 0.65, Band.NARROW: 0.7}  # All voices are more alike by telephone.
 _SMALL_EMBEDDING_THRESHOLD = 0.75
 _CLUSTERED = 0.8  # Shorter subsegments are too noisy to found a voice, and only join one afterwards.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from earmark.diarization.diarizer import Diarizer
 from earmark.diarization.segmentation import SegmentationNetwork
 from earmark.errors import ModelError
-from earmark.neural import EMBEDDING_MODEL, SEGMENTATION_MODEL, Network, PinnedModel
+from earmark.neural import EMBEDDING_MODEL, SEGMENTATION_MODEL, Network, PinnedModel, load_network
 from earmark.neural.model_file import ModelPath
 
 log = logging.getLogger("earmark")
@@ -17,7 +17,7 @@ log = logging.getLogger("earmark")
 _RETRY = 300  # The seconds before a download that failed is tried again, so that each call need not wait for it.
 _next_try: dict[PinnedModel, float] = {}
 _lock = threading.Lock()
-_segmentation_network, _embedding_network = lru_cache(1)(SegmentationNetwork), lru_cache(1)(Network)
+_segmentation_network = lru_cache(1)(SegmentationNetwork)
 
 
 def load_diarizer(
@@ -31,7 +31,7 @@ def load_diarizer(
     """
     with _lock:
         if network is None and (path := _path(EMBEDDING_MODEL, model, download and not offline)):
-            network = _embedding_network(path)
+            network = load_network(path)
         path = _path(SEGMENTATION_MODEL, None, not offline)
         diarizer = Diarizer(_segmentation_network(path) if path else None, network)
     for shortcoming in [] if offline else diarizer.shortcomings:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from earmark.arrays import Array
-from earmark.backend.backend import enrolment_gain
 from earmark.explain.window_log import WindowLog
 from earmark.features import FRAME_RATE, Band
 from earmark.recognition.recognizer import Recognizer
@@ -67,7 +66,7 @@ def follow(recognizer: Recognizer, log: WindowLog, speakers: Sequence[int]) -> C
             continue
         scorer = recognizer.scorers[band]
         for subsystem in scorer.enrolled([speaker]):
-            weights = scorer.backend.weights[subsystem.name] * enrolment_gain(scorer.models["seconds"][speaker])
+            weights = scorer.backend.weights[subsystem.name]
             shares = _follow(curves, log, band, subsystem, weights, column)
             # Pooling the windows may add to what they score one by one, and they share that by their durations.
             curve = curves.experts[subsystem.title][:, column]

@@ -36,7 +36,8 @@ def fetch_model(pinned: PinnedModel, named: ModelPath = None) -> ReadyModel:
     pinned.discard_damaged()
     path, form = pinned.require(named), "float"
     if pinned.role == EMBEDDING_MODEL.role:
-        form = Network(path).form
+        network = Network(path)
+        form, _ = network.form, network.extension  # Asking for the extension fits it and caches it.
     else:
         try:
             open_session(path, optimise=False)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("earmark")
 
-_VERSION = 4  # Raise this when quantisation changes, so that cached graphs are made again.
+_VERSION = 5  # Raise this when quantisation changes, so that cached graphs are made again.
 _DAY = 86_400  # seconds
 _PROBE_AGREEMENT = 0.99  # Processors differ by rounding alone, unless their 8-bit arithmetic overflows.
 
@@ -34,7 +34,7 @@ def open_fastest(path: Path, spec: ModelSpec) -> tuple[Session, str]:
         return session, "8-bit"
     from earmark.neural import quantisation
 
-    model = quantisation.load_float(path)
+    model = quantisation.load_extended(path)
     exact = open_session(model.SerializeToString())
     spec.embed(exact, _probe(spec))  # A model that cannot run should fail here, and not at the first clip.
     if quantisation.is_campplus(model):

@@ -15,6 +15,7 @@ import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from earmark.arrays import Array
+from earmark.neural.bandwidth import EXTENDED, FEATURES, extension_nodes
 from earmark.neural.ranges import Range
 
 # Headroom is a tensor's 8-bit range over its peak in the calibration clips. Real speech goes beyond the peaks of those
@@ -62,6 +63,7 @@ class _Rewriter:
         graph = self.source.graph
         first_convolution = next(node for node in graph.node if node.op_type == "Conv")
         self.done[first_convolution.input[0]] = self.input(graph.input[0], input_peak)
+        self.done[EXTENDED] = self.extension()
         # Going through the layers in order keeps the recursion shallow.
         for node in graph.node:
             if node.op_type == "Relu" and self.producer[node.input[0]].op_type == "BatchNormalization":
@@ -163,23 +165,24 @@ class _Rewriter:
             shape = {key: [values[i ^ 1] for i in range(len(values))] for key, values in shape.items()}
             scale, zero = self.scale_and_zero(name, _PLANAR_HEADROOM, by_channel=name not in self.summands)
         else:
-            if node.input[0] not in self.done and self.producer[node.input[0]].op_type == "Reshape":
-                x, weights = self.flattened(self.tensor(self.producer[node.input[0]].input[0]), weights)
-            else:
-                x = self.tensor(node.input[0])
-            weights, (before, after) = weights[..., None], shape["pads"]
+            x, weights, (before, after) = self.tensor(node.input[0]), weights[..., None], shape["pads"]
             shape = {key: [*shape[key], 1] for key in ("strides", "dilations")} | {"pads": [before, 0, after, 0]}
             scale, zero = self.scale_and_zero(name)
         dither = _DITHER[:, None, None] if weights.shape[1] == 1 else 0
         return self.product(x, weights * x.scale[:, None, None], bias, scale, zero, dither, **shape)
 
-    def flattened(self, x: _Tensor, weights: Array) -> tuple[_Tensor, Array]:
-        """A tensor whose frequencies have become channels, and the next layer's weights in our order of those."""
-        outputs, inputs, taps = weights.shape
-        bands = inputs // len(x.scale)
-        name = self.emit("Reshape", x.name, np.array([1, -1, 1, inputs]))
-        weights = weights.reshape(outputs, -1, bands, taps).swapaxes(1, 2).reshape(weights.shape)
-        return _Tensor(name, *(np.tile(part, bands) for part in (x.scale, x.zero, x.mean))), weights
+    def extension(self) -> _Tensor:
+        """The bandwidth extension, which runs in float. Before it, the frequencies become channels."""
+        x = self.tensor(self.producer[FEATURES].input[0])
+        scale, zero = self.scale_and_zero(EXTENDED)
+        planes = self.emit("Transpose", x.name, perm=[0, 3, 2, 1])
+        rows = self.emit("Reshape", planes, np.array([1, len(scale), -1]))
+        self.emit("DequantizeLinear", rows, np.repeat(x.scale, len(scale) // len(x.scale)).astype(np.float32))
+        self.nodes[-1].output[0] = FEATURES
+        self.nodes += extension_nodes()
+        rows = self.emit("QuantizeLinear", EXTENDED, scale.astype(np.float32), zero.astype(np.uint8))
+        frames = self.emit("Unsqueeze", self.emit("Transpose", rows, perm=[0, 2, 1]), np.array([2]))
+        return _Tensor(frames, scale, zero, self.ranges[EXTENDED].mean / scale)
 
     def product(
         self, x: _Tensor, weights: Array, bias: Array, scale: Array, zero: Array, dither: Array | int = 0, **shape: Any

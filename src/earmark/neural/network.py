@@ -1,12 +1,13 @@
 """A speaker embedding network: filter-bank frames in, a unit vector out."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
-from earmark.arrays import Array
+from earmark.arrays import Array, Arrays
 from earmark.errors import ModelError
 from earmark.features import Clip
+from earmark.neural.bandwidth import load_extension
 from earmark.neural.graphs import open_fastest
 from earmark.neural.model_file import require_model
 from earmark.neural.spec import ModelSpec, unusable
@@ -32,10 +33,20 @@ class Network:
 
     def __call__(self, frames: Array) -> Array:
         """The embedding of any rows of `features`: a unit vector [spec.size]."""
-        return self.spec.embed(self._session, frames)
+        narrowband = frames[:, -1].max() == frames[:, -1].min()  # The front end empties the bins above that band.
+        return self.spec.embed(self._session, frames, **(self.extension if narrowband else {}))
+
+    @cached_property
+    def extension(self) -> Arrays:
+        """The inputs that make up for the frequencies that telephone speech lacks."""
+        return load_extension(self._session, self.spec)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _on_worker, (self.path, self.spec.checksum)
+
+
+load_network = lru_cache(1)(Network)
+"""The network in a file. A process opens it once, for recognition and diarisation alike."""
 
 
 @lru_cache(1)

@@ -12,6 +12,7 @@ from earmark.audio.augment import Room, add_noise, synthetic_noise, telephone
 from earmark.data import DEMO
 from earmark.features import ENERGY_FRONT_END
 from earmark.neural import integer
+from earmark.neural.bandwidth import insert_extension
 from earmark.neural.ranges import measure_ranges
 from earmark.neural.runtime import Session, open_session
 from earmark.neural.spec import ModelSpec
@@ -40,6 +41,14 @@ def load_float(path: Path) -> onnx.ModelProto:
             padded = any((a.name == "pads" and any(a.ints)) or a.s.startswith(b"SAME") for a in node.attribute)
             if "count_include_pad" in attributes and not padded:
                 attributes["count_include_pad"].i = 0
+    return model
+
+
+def load_extended(path: Path) -> onnx.ModelProto:
+    """The float model that earmark runs: that of `load_float`, and for CAM++ the layer for bandwidth extension."""
+    model = load_float(path)
+    if is_campplus(model):
+        insert_extension(model)
     return model
 
 

@@ -119,9 +119,9 @@ class ModelSpec:
         frames = frames - frames.mean(0) if self.mean_normalisation else frames
         return {self.input: np.asarray(frames, np.float32)[None]}
 
-    def embed(self, session: Session, frames: Array) -> Array:
-        """The unit vector [size] that a session of this network gives for frames [T, bins]."""
-        embedding = session.run([self.output], self.feed(frames))[0].reshape(self.size)
+    def embed(self, session: Session, frames: Array, **inputs: Array) -> Array:
+        """The unit vector [size] that a session of this network gives for frames [T, bins] and any other inputs."""
+        embedding = session.run([self.output], self.feed(frames) | inputs)[0].reshape(self.size)
         return np.asarray(embedding / np.linalg.norm(embedding))
 
 

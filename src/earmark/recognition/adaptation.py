@@ -84,7 +84,8 @@ def _strangers_positions(
     count = len(scorer.models)
     own = owners[:, None] == np.arange(count)
     cohort_mean = (np.where(own, 0, scores).sum(1, keepdims=True) - scores) / (count - 2)
-    measures = clips.seconds[:, None], clips.noisiness[:, None], scorer.models["seconds"], count - 2, cohort_mean
+    enrolment = scorer.models["seconds"], scorer.models["noisiness"]
+    measures = clips.seconds[:, None], clips.noisiness[:, None], *enrolment, count - 2, cohort_mean
     alone, among_all = (scorer.backend.positions(scores, Quality(size, *measures)) for size in (1, count - 1))
     mutual = own.T @ among_all / own.sum(0)[:, None]
     mutual = np.where(np.eye(count), -np.inf, (mutual + mutual.T) / 2)

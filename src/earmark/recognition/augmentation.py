@@ -37,12 +37,17 @@ DEGRADATIONS: dict[tuple[Band, bool], Degradation] = {
 """By the condition that each makes: its band, and whether it is noisy."""
 
 
-def augmented(method: Method, original: ClipStatistics, recordings: Sequence[Recording]) -> list[ClipStatistics]:
-    """For each of a speaker's recordings, the statistics of the copies that top each condition up to `ENOUGH`."""
+def augmented(
+    method: Method, original: ClipStatistics, recordings: Sequence[Recording], narrowest: Band = Band.NARROW
+) -> list[ClipStatistics]:
+    """For each of a speaker's recordings, the statistics of the copies that top each condition up to `ENOUGH`.
+
+    No copies are made in a band below `narrowest`.
+    """
     wanted = {
         (band, noisy): ENOUGH - original.seconds[(original.bands == band) & ((original.noisiness > 0.5) == noisy)].sum()
         for band, noisy in DEGRADATIONS
-        if band <= original.bands.max()
+        if narrowest <= band <= original.bands.max()
     }
 
     def copies(recording: Recording, rng: np.random.Generator) -> Iterator[Clip]:

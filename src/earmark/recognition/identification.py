@@ -4,9 +4,11 @@ Each voice is one more chance for a stranger to be named. The false-accept rate 
 (Bonferroni's correction), and so holds for the recording as a whole.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from operator import add
 
 import numpy as np
@@ -15,7 +17,7 @@ from earmark.backend import FALSE_ACCEPT, Decision
 from earmark.corpus import Recording
 from earmark.diarization import Voice
 from earmark.errors import NoSpeechError
-from earmark.features import ENERGY_FRONT_END
+from earmark.features import ENERGY_FRONT_END, Clip
 from earmark.recognition.excerpts import rereadable
 from earmark.recognition.recognizer import Recognizer
 from earmark.recognition.results import Candidate, Match, Verification
@@ -92,12 +94,23 @@ def verify(
 def _parts(recognizer: Recognizer, recording: Recording) -> tuple[float, list[Part]]:
     """The recording's seconds of speech, and the part of each person who clearly speaks, the largest first."""
     screening = Screening(recognizer.method, recording)
-    total = reduce(add, (window.statistics for window in recognizer.windows(screening.clips())))
+    clips = screening.clips()
+    clips = chain([next(clips)], clips)
+    # A conversation usually shows itself in its first clip, and the statistics of its whole would then go unused.
+    total = None if screening.suspect else _statistics(recognizer, clips)
+    deque(clips, maxlen=0)
     parts = []
     if voices := screening.voices():
         found = voice_statistics(recognizer, recording, {voice: voice.alone for voice in voices})
         parts = [Part(voice, voice.seconds, found[voice]) for voice in voices if voice in found]
-    return round(total.seconds, 2), parts or [Part(None, total.seconds, total)]
+    if not parts:
+        total = total or _statistics(recognizer, recognizer.front_end.clips(recording.blocks()))
+        parts = [Part(None, total.seconds, total)]
+    return round(screening.seconds, 2), parts
+
+
+def _statistics(recognizer: Recognizer, clips: Iterable[Clip]) -> SpeechStatistics:
+    return reduce(add, (window.statistics for window in recognizer.windows(clips)))
 
 
 def _people(named: Sequence[int | None], decisions: Sequence[Decision]) -> list[int | None]:

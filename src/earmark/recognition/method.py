@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from earmark.features import FRONT_END, Band, Clip, FrontEnd
 from earmark.features.vad import VoiceActivity
 from earmark.methods import CLASSIFIERS
 from earmark.methods.classifier import PRESETS, Settings
-from earmark.neural import Network, require_model
+from earmark.neural import Network, load_network, require_model
 from earmark.neural.model_file import ModelPath
 from earmark.recognition.background import Background, BandParameters, shipped
 from earmark.recognition.scoring import BandScorer, enroll, model_type
@@ -31,10 +30,8 @@ SUBSYSTEMS = {"builtin": ("gmm",), "neural": ("embedding",), "fusion": ("gmm", "
 
 SEGMENT_SECONDS = 8.0  # the most speech in one row of enrolment statistics
 
-_MODELS = 6  # Raise this when cached models would come out differently, so that galleries rebuild theirs.
+_MODELS = 7  # Raise this when cached models would come out differently, so that galleries rebuild theirs.
 _SAME_NETWORK = 0.9  # the least cosine between a network's embedding of the probe and the background's
-
-load_network = lru_cache(1)(Network)
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,15 +17,16 @@ _COHORT = 128  # This many fixed speakers show how a large gallery scores a clip
 
 
 def model_type(subsystems: Sequence[Subsystem]) -> np.dtype[Any]:
-    """The type of a speaker's model: the seconds of speech behind it, and then a field for each subsystem."""
-    return np.dtype([("seconds", "<f4"), *((each.name, each.model_type) for each in subsystems)])
+    """The type of a speaker's model: the seconds and noisiness of its speech, and a field for each subsystem."""
+    return np.dtype([("seconds", "<f4"), ("noisiness", "<f4"), *((each.name, each.model_type) for each in subsystems)])
 
 
 def enroll(subsystems: Sequence[Subsystem], statistics: ClipStatistics) -> Array:
     """The model of the speaker of these clips, which are of one band. With no clips, it is all zeros."""
     model = np.zeros((), model_type(subsystems))
     if len(statistics):
-        model["seconds"] = statistics.condition_weights[0] @ statistics.seconds
+        seconds = statistics.condition_weights[0] * statistics.seconds
+        model["seconds"], model["noisiness"] = seconds.sum(), np.average(statistics.noisiness, weights=seconds)
         for each in subsystems:
             model[each.name] = each.enroll(statistics)
     return model
@@ -55,7 +56,7 @@ class BandScorer:
 
     def scores(self, statistics: ClipStatistics) -> Array:
         """The fused scores [N, S] against everyone, before calibration."""
-        return self._fused(self.everyone, slice(None), statistics)
+        return self._fused(self.everyone, statistics)
 
     def decide(
         self,
@@ -71,10 +72,10 @@ class BandScorer:
         as if they were not enrolled.
         """
         scores = np.full(len(self.models), -np.inf)
-        scores[self._cohort] = self._fused(self._cohort_subsystems, self._cohort, statistics)[0]
+        scores[self._cohort] = self._fused(self._cohort_subsystems, statistics)[0]
         if len(self._present) > EXHAUSTIVE:
             shortlist = self._shortlist(statistics, contenders, favourite)
-            scores[shortlist] = self._fused(self.enrolled(shortlist), shortlist, statistics)[0]
+            scores[shortlist] = self._fused(self.enrolled(shortlist), statistics)[0]
         contending = np.where(contenders, scores, -np.inf)
         best = int(contending.argmax()) if favourite is None else favourite
         cohort = scores[self._cohort[(self._cohort != best) & (self._cohort != without)]]
@@ -83,13 +84,14 @@ class BandScorer:
             seconds=float(statistics.seconds[0]),
             noisiness=float(statistics.noisiness[0]),
             enrolled_seconds=float(self.models["seconds"][best]),
+            enrolled_noisiness=float(self.models["noisiness"][best]),
             cohort_size=len(cohort),
             cohort_mean=cohort.sum() / max(len(cohort), 1),
         )
         return self.backend.decide(contending, quality)
 
-    def _fused(self, subsystems: Sequence[Subsystem], speakers: Array | slice, statistics: ClipStatistics) -> Array:
-        return self.backend.fuse(raw_scores(subsystems, statistics), self.models["seconds"][speakers])
+    def _fused(self, subsystems: Sequence[Subsystem], statistics: ClipStatistics) -> Array:
+        return self.backend.fuse(raw_scores(subsystems, statistics))
 
     def _shortlist(self, statistics: ClipStatistics, contenders: Array, favourite: int | None) -> Array:
         cheapest = min(self.everyone, key=lambda each: each.statistics_type.itemsize)

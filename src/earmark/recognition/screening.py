@@ -25,20 +25,23 @@ _LEAST_SECONDS, _LEAST_SHARE, _PLENTY_SECONDS = 2.5, 0.05, 8.0
 
 
 class Screening:
-    """One pass over a `rereadable` recording. Read all of `clips` first, and then ask for `voices`."""
+    """One pass over a `rereadable` recording. Read all of `clips` first, and then ask for `voices`.
+
+    `seconds` is the speech that has been read so far.
+    """
 
     def __init__(self, method: Method, recording: Recording) -> None:
         self._method, self._recording = method, recording
-        self._seconds = 0.0
+        self.seconds = 0.0
         self._points: list[Clusters] = []
 
     def clips(self) -> Iterator[Clip]:
         """The recording's clips that hold speech. Raises NoSpeechError if there are none."""
         waiting: list[Clip] = []
         for clip in self._method.front_end.clips(self._recording.blocks()):
-            self._seconds += clip.speech_seconds
+            self.seconds += clip.speech_seconds
             waiting.append(clip)
-            while waiting and self._seconds > ONE_VOICE_SECONDS:
+            while waiting and self.seconds > ONE_VOICE_SECONDS:
                 if found := Diarizer().subsegments(waiting.pop(0)):
                     points = Clusters(found.embeddings * found.weights[:, None], found.weights)
                     self._points.append(points[found.weights >= _SHORTEST])
@@ -81,7 +84,7 @@ class Screening:
     @property
     def _clear_seconds(self) -> float:
         """How long a voice must speak alone to count. A long recording has more coughs and laughs that could."""
-        return min(max(_LEAST_SECONDS, _LEAST_SHARE * self._seconds), _PLENTY_SECONDS)
+        return min(max(_LEAST_SECONDS, _LEAST_SHARE * self.seconds), _PLENTY_SECONDS)
 
 
 def several_voices(method: Method, recording: Recording) -> list[Voice]:

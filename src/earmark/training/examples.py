@@ -1,4 +1,4 @@
-"""Each background recording as it might reach a user: clean, in noise, by telephone, cut short, or across a room."""
+"""Each background recording as it might reach a user: clean, noisy, by telephone, filtered, short or far away."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 
 from earmark.arrays import Array
 from earmark.audio import Sound
-from earmark.audio.augment import Room, add_noise, reverberate, synthetic_noise, telephone
+from earmark.audio.augment import Room, add_noise, band_pass, reverberate, synthetic_noise, telephone
 from earmark.corpus import Recording
 from earmark.errors import AudioError, NoSpeechError
 from earmark.features import FRAME_RATE, FRONT_END, MIN_SPEECH, Clip
@@ -20,9 +20,7 @@ from earmark.subsystems import Subsystem, extract, layout
 from earmark.subsystems.gmm import FEATURES
 
 ROOM_SIZE = 16  # This many neighbours in the list share a simulated room.
-_EMBEDDED = (
-    0.38  # The network costs five times what the GMM does, so it hears only this share of the degraded examples.
-)
+_EMBEDDED = 0.38  # The network costs five times what the GMM does, so it hears only this share of degraded examples.
 _BABBLE_VOICES = 7
 
 
@@ -35,6 +33,7 @@ class Condition(IntEnum):
     BABBLE = 3
     FAR = 4
     SHARED_ROOM = 5
+    FILTERED = 6
 
 
 LABELS = np.dtype(
@@ -110,7 +109,8 @@ def examples(
     found: list[tuple[Array, tuple[int, ...]]] = []
     for clip, condition in _variants(source, surroundings, rng):
         every = subsystems[clip.band]
-        complete = len(every) == 1 or condition is Condition.CLEAN or rng.random() < _EMBEDDED
+        share = {Condition.CLEAN: 1, Condition.FILTERED: 0}.get(condition, _EMBEDDED)
+        complete = len(every) == 1 or rng.random() < share
         (values,) = extract(every if complete else every[:1], [clip], clip.band).values
         padded = np.pad(values.astype(np.float16), (0, layout(every).itemsize // 4 - len(values)))
         found.append((padded, (*labels, condition, complete)))
@@ -139,12 +139,18 @@ def _variants(
         other = Sound(surroundings.babble(len(sound.samples), 1, rng), 16000)
         return add_noise(sound, reverberate(other, surroundings.response(source.fold, rng)).samples, rng.uniform(8, 15))
 
+    def filtered(clip: Clip) -> Sound:
+        """ISV learns from these that the edges of a band, however sharp, are no part of a voice."""
+        low, high = rng.choice([20, rng.uniform(100, 500)]), np.exp(rng.uniform(np.log(2500), np.log(7500)))
+        return band_pass(clip.sound, low, high, order=int(rng.choice([6, 40])))
+
     ways: list[tuple[Callable[[Clip], Sound], Condition]] = [
         (lambda clip: clip.sound, Condition.CLEAN),
         *((lambda clip, f=degrade: f(clip.sound, rng), Condition.AUGMENTED) for degrade in DEGRADATIONS.values()),
         (lambda clip: cut(clip, 0.5, 2).at(8000 if rng.random() < 0.4 else 16000), Condition.SHORT),
         (lambda clip: in_babble(clip).at(8000 if rng.random() < 0.4 else 16000), Condition.BABBLE),
         (far, Condition.FAR),
+        (filtered, Condition.FILTERED),
     ]
     if source.speaker // ROOM_SIZE % 2:
         ways.append((lambda clip: room(clip.sound, rng), Condition.SHARED_ROOM))

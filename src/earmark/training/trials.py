@@ -37,6 +37,7 @@ class Trials:
     seconds: Array
     noisiness: Array
     enrolled_seconds: Array
+    enrolled_noisiness: Array
 
     @classmethod
     def of(
@@ -69,13 +70,14 @@ class Trials:
         places = speakers // ROOM_SIZE if shared_room else labels["domain"][enrolling][first]
         own, unheard, other_day = np.array(facts).T
         peers = (places[:, None] == places) & ~np.eye(len(places), dtype=bool)
-        return cls(raw, own, unheard > 0, other_day > 0, peers, tried.seconds, tried.noisiness, enrolled["seconds"])
+        measures = tried.seconds, tried.noisiness, enrolled["seconds"], enrolled["noisiness"]
+        return cls(raw, own, unheard > 0, other_day > 0, peers, *measures)
 
     def scores(self, weights: Mapping[str, Array]) -> Array:
         """The fused scores [N, S] under `weights`."""
         blocks = (slice(start, start + _BLOCK) for start in range(0, len(self.own), _BLOCK))
         raws = ({name: self.raw[name][rows].astype(np.float32) for name in weights} for rows in blocks)
-        return np.concatenate([fuse(weights, raw, self.enrolled_seconds) for raw in raws])
+        return np.concatenate([fuse(weights, raw) for raw in raws])
 
     def rivals(self, scores: Array) -> Array:
         """[N, S]: whom each clip is a stranger to.
@@ -110,14 +112,14 @@ class Trials:
         size, verifying = gallery.shape[1], rng.random(len(clips)) < _VERIFYING
         contending = np.where(verifying[:, None] & (np.arange(size) > 0), -np.inf, scores)
         order = np.argsort(-contending, axis=1)
-        best = np.pad(np.take_along_axis(contending, order, 1), [(0, 0), (0, _BEST)], constant_values=-np.inf)[
-            :, :_BEST
-        ]
+        ranked = np.pad(np.take_along_axis(contending, order, 1), [(0, 0), (0, _BEST)], constant_values=-np.inf)
+        best, leaders = ranked[:, :_BEST], gallery[np.arange(len(clips)), order[:, 0]]
         quality = Quality(
             size=np.where(verifying, 1, size),
             seconds=self.seconds[clips],
             noisiness=self.noisiness[clips],
-            enrolled_seconds=self.enrolled_seconds[gallery[np.arange(len(clips)), order[:, 0]]],
+            enrolled_seconds=self.enrolled_seconds[leaders],
+            enrolled_noisiness=self.enrolled_noisiness[leaders],
             cohort_size=size - 1,
             cohort_mean=(scores.sum(1) - best[:, 0]) / max(size - 1, 1),
         )

@@ -76,7 +76,7 @@ class Similarity:
         return np.asarray(np.where(heard, cosines - thresholds, -np.inf).max((-2, -1)))
 
 
-_NETWORK = Similarity(half_noise=1.3, least=3.0, thresholds=(0.76, 0.47, 0.6))
+_NETWORK = Similarity(half_noise=1.3, least=3.0, thresholds=(0.7, 0.51, 0.6))
 _SUPERVECTOR = Similarity(half_noise=30.0, least=15.0, thresholds=(0.72, 0.52, 0.62))
 
 
