@@ -77,7 +77,7 @@ def test_upsampled_telephone_audio_does_not_make_strangers_alike(demo, tmp_path)
     assert gallery.identify(cori).speaker is None
 
 
-@pytest.mark.parametrize("cutoff", [3400, 5500, 7000])
+@pytest.mark.parametrize("cutoff", [3000, 3400, 5500, 7000])
 def test_a_shared_codec_cutoff_does_not_make_strangers_alike(demo, tmp_path, cutoff):
     def cut(name):
         samples = read(demo / f"{name}.opus").at(16000).samples

@@ -5,7 +5,6 @@ import os
 import pickle
 import shutil
 import time
-from functools import partial
 from unittest.mock import Mock
 
 import kaldi_native_fbank as knf
@@ -21,15 +20,17 @@ from earmark.audio.augment import add_noise, synthetic_noise
 from earmark.errors import ModelError
 from earmark.features import ENERGY_FRONT_END
 from earmark.features.front_end import narrowband
-from earmark.neural import ModelSpec, Network, open_session, quantisation
+from earmark.neural import Network, open_session, quantisation
 from earmark.neural.bandwidth import extension_nodes, reduced_rank_regression
 from earmark.neural.graphs import quantised_path
 
 
 @pytest.fixture(scope="module")
 def exact(model):
-    """The float model, as a function of frames."""
-    return partial(ModelSpec.read(model).embed, open_session(quantisation.load_float(model).SerializeToString()))
+    """The network in float."""
+    exact = Network(model)
+    exact._session = open_session(quantisation.load_extended(model).SerializeToString())
+    return exact
 
 
 @pytest.fixture(scope="module")
@@ -100,14 +101,14 @@ def test_reduced_rank_regression_is_the_truncated_svd_of_the_least_squares_fit()
     np.testing.assert_allclose(inputs @ down @ up, left[:, :2] * values[:2] @ right[:2], atol=0.02)
 
 
-def test_bandwidth_extension_brings_telephone_speech_nearer_to_its_original(network, model, shared):
+def test_bandwidth_extension_brings_telephone_speech_nearer_to_its_original(network, exact, shared):
     """In both forms of the network, and on real voices, which it was not fitted to."""
-    exact = open_session(quantisation.load_extended(model).SerializeToString())
+    unextended = open_session(quantisation.load_float(network.path).SerializeToString())
     for path in sorted(shared.glob("background/b*/00.opus"))[:4]:
         clip = ENERGY_FRONT_END.clip(read(path, end=3))
         original, frames = network(clip.fbank), narrowband(clip).fbank
-        assert network(frames) @ network.spec.embed(exact, frames, **network.extension) > 0.98
-        assert network(frames) @ original > network.spec.embed(exact, frames) @ original + 0.03
+        assert network(frames) @ exact(frames) > 0.98
+        assert network(frames) @ original > network.spec.embed(unextended, frames) @ original + 0.03
 
 
 def test_no_input_can_overflow_a_processor_without_vnni(graph):
