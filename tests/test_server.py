@@ -34,6 +34,7 @@ from websockets.sync.client import connect
 from earmark import Gallery, Recording
 from earmark.audio import read
 from earmark.server import Limits, Server
+from earmark.server.routes import timelines
 
 TOKEN = "s3cret/+=(token)"
 READ_TOKEN = "only-asks"
@@ -255,8 +256,9 @@ def test_slow_work_holds_up_no_other_route(copy, demo, john, monkeypatch, slow):
         "speakers": ("GET", "/speakers", None),
         "health": ("GET", "/health", None),
     }
-    entered, released, work = threading.Event(), threading.Event(), getattr(copy, slow)
-    monkeypatch.setattr(copy, slow, lambda *args, **k: entered.set() or (released.wait(60) and work(*args, **k)))
+    owner, name = (timelines, "name_speakers") if slow == "timeline" else (copy, slow)
+    entered, released, work = threading.Event(), threading.Event(), getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args, **k: entered.set() or (released.wait(60) and work(*args, **k)))
 
     def status(method, path, files):
         return client.request(method, path, files=files).status_code

@@ -19,7 +19,6 @@ _COLUMNS: Columns = {
 
 def models(model: o.Model = None, as_json: o.Json = False) -> None:
     """Download the neural models now, so that later commands need no network, and list them."""
-    from earmark.diarization import SegmentationNetwork
     from earmark.neural import EMBEDDING_MODEL, SEGMENTATION_MODEL
     from earmark.neural.fetching import fetch_model
 
@@ -27,8 +26,6 @@ def models(model: o.Model = None, as_json: o.Json = False) -> None:
     for pinned, named in (EMBEDDING_MODEL, model), (SEGMENTATION_MODEL, None):
         try:
             ready = fetch_model(pinned, named)
-            if pinned is SEGMENTATION_MODEL:
-                SegmentationNetwork(ready.path)  # Opening it caches its faster graph.
             rows.append(asdict(ready) | {"path": str(ready.path)})
         except ModelError as error:
             note(f"error: {error}")
