@@ -13,6 +13,7 @@ from earmark.subsystems import ClipStatistics, Subsystem
 
 EXHAUSTIVE = 256  # In a gallery of more speakers than this, only a shortlist is scored in full.
 _SHORTLIST = 64
+_BLOCK = 100  # This many clips are scored at once, which keeps the temporary arrays small.
 _COHORT = 128  # This many fixed speakers show how a large gallery scores a clip in general.
 
 
@@ -56,7 +57,8 @@ class BandScorer:
 
     def scores(self, statistics: ClipStatistics) -> Array:
         """The fused scores [N, S] against everyone, before calibration."""
-        return self._fused(self.everyone, statistics)
+        blocks = (statistics[start : start + _BLOCK] for start in range(0, len(statistics), _BLOCK))
+        return np.concatenate([self._fused(self.everyone, block) for block in blocks])
 
     def decide(
         self,
