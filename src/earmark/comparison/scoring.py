@@ -78,10 +78,13 @@ def score_trials(method: Method, trials: TrialList, false_accept: float, pool: P
         else:
             sides[number], narrowest = result[0], min(narrowest, result[1])
     with tempfile.TemporaryFile() as file:  # The models of a large list would not fit in memory.
-        models = np.memmap(file, method.model_type, "w+", shape=(len(trials.sides), len(Band)))
         made = pool.map(partial(_models, method, narrowest), list(sides.values()), "Analysing")
+        # Writing through a memory map would kill the process on a full disk, where `write` raises an error.
         for own, number in zip(made, sides, strict=True):
-            models[number] = own
+            file.seek(number * own.nbytes)
+            file.write(own.tobytes())
+        file.truncate(len(trials.sides) * len(Band) * method.model_type.itemsize)
+        models = np.memmap(file, method.model_type, "r", shape=(len(trials.sides), len(Band)))
         partners: dict[int, set[int]] = {}
         for first, second, _ in trials.trials:
             if first in sides and second in sides:
